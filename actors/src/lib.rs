@@ -1,0 +1,1 @@
+//! The actors of linode-ccm: shards, gateway, inventory, Nodes, routes and Services.

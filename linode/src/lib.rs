@@ -1,0 +1,1 @@
+//! The part of the Linode API that a cloud controller manager needs, typed.

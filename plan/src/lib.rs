@@ -1,0 +1,1 @@
+//! The decisions of linode-ccm, with no I/O, clock or async.
