@@ -1,0 +1,51 @@
+{{/* Contradictions that span several spellings of a value, which values.schema.json cannot see. All are reported together. */}}
+{{- define "ccm.checks" -}}
+{{- $values := .Values -}}
+{{- $network := include "ccm.network" . | fromJson -}}
+{{- $faults := list -}}
+
+{{- range list (list "vpcNames" "vpcIDs") (list "subnetNames" "subnetIDs") -}}
+  {{- if and (get $network (first .)) (get $network (last .)) -}}
+    {{- $faults = append $faults (printf "%s and %s are both set, at the top or in routeController: keep one" (first .) (last .)) -}}
+  {{- end -}}
+{{- end -}}
+{{- if ne (empty $network.vpcIDs) (empty $network.subnetIDs) -}}
+  {{- $faults = append $faults "vpcIDs and subnetIDs go together: set both, or use vpcNames and subnetNames" -}}
+{{- end -}}
+{{- if and $network.backendSubnetID $network.backendSubnetName -}}
+  {{- $faults = append $faults "nodeBalancerBackendIPv4SubnetID and nodeBalancerBackendIPv4SubnetName are both set: keep one" -}}
+{{- end -}}
+
+{{- $vpc := "" -}}
+{{- range list "vpc-names" "vpc-name" "vpc-ids" }}{{ $vpc = print $vpc (include "ccm.flag" (dict "root" $ "name" .)) }}{{ end -}}
+{{- $cidr := include "ccm.flag" (dict "root" . "name" "cluster-cidr") -}}
+{{- if and $network.routes (not $vpc) -}}
+  {{- $faults = append $faults "routeController needs a VPC: set vpcNames or vpcIDs" -}}
+{{- end -}}
+{{- if and $network.routes (not $cidr) -}}
+  {{- $faults = append $faults "routeController needs clusterCIDR, the range of the pods" -}}
+{{- end -}}
+{{- if and (include "ccm.on" $values.enableNodeIPAM) (not $cidr) -}}
+  {{- $faults = append $faults "enableNodeIPAM needs clusterCIDR, the range to allocate from" -}}
+{{- end -}}
+
+{{- if and $values.autoscaling.enabled (gt (int $values.autoscaling.minReplicas) (int $values.autoscaling.maxReplicas)) -}}
+  {{- $faults = append $faults "autoscaling.minReplicas is above autoscaling.maxReplicas" -}}
+{{- end -}}
+{{- if and $values.podMonitor.enabled (eq (include "ccm.flag" (dict "root" . "name" "secure-port")) "0") -}}
+  {{- $faults = append $faults "podMonitor.enabled needs a port to scrape, but securePort is 0" -}}
+{{- end -}}
+
+{{- if hasSuffix "/linode/linode-cloud-controller-manager" (print "/" $values.image.repository) -}}
+  {{- $faults = append $faults (printf "image.repository is %s, the Go CCM: set it to where you pushed linode-ccm" $values.image.repository) -}}
+{{- end -}}
+{{- /* An upgrade removes the working DaemonSet, so it must not go ahead with an image that nobody can pull. */ -}}
+{{- if and .Release.IsUpgrade (eq $values.image.repository "linode-ccm") -}}
+  {{- $running := lookup "apps/v1" "DaemonSet" (include "ccm.namespace" .) "ccm-linode" -}}
+  {{- if and $running (ne (dig "metadata" "labels" "app.kubernetes.io/name" "" $running) "linode-ccm") -}}
+    {{- $faults = append $faults "image.repository is not set, and this upgrade would replace the Go CCM: set it to where you pushed linode-ccm" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- if $faults }}{{ fail (printf "\n- %s" (join "\n- " $faults)) }}{{ end -}}
+{{- end }}

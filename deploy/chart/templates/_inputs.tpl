@@ -1,0 +1,61 @@
+{{/* Non-empty when `env` brings the token, and the chart's Secret is not to be asked for it. */}}
+{{- define "ccm.ownToken" -}}
+{{- range .Values.env }}{{ if has .name (list "LINODE_API_TOKEN" "LINODE_API_TOKEN_FILE") }}true{{ end }}{{ end -}}
+{{- end }}
+
+{{- define "ccm.env" -}}
+{{- $values := .Values -}}
+{{- $secret := $values.secretRef -}}
+{{- $env := dict
+  "POD_NAME" (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name")))
+  "LINODE_REGION" (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $secret.regionRef)))
+-}}
+{{- $literals := dict
+  "LINODE_REGION" $values.region
+  "KUBERNETES_SERVICE_HOST" $values.k8sServiceHost
+  "KUBERNETES_SERVICE_PORT" $values.k8sServicePort
+  "OTEL_EXPORTER_OTLP_ENDPOINT" $values.otlp.endpoint
+  "OTEL_EXPORTER_OTLP_PROTOCOL" $values.otlp.protocol
+-}}
+{{- if include "ccm.ownToken" . -}}
+{{- else if include "ccm.on" $secret.mountSecret -}}
+  {{- $_ := set $literals "LINODE_API_TOKEN_FILE" $secret.mountPath -}}
+{{- else -}}
+  {{- $_ := set $env "LINODE_API_TOKEN" (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $secret.apiTokenRef))) -}}
+{{- end -}}
+{{- range $name, $value := $literals -}}
+  {{- with include "ccm.text" $value }}{{ $_ := set $env $name (dict "value" .) }}{{ end -}}
+{{- end -}}
+
+{{- /* Server-side apply refuses a name that occurs twice. */ -}}
+{{- range $values.env }}{{ $_ := unset $env .name }}{{ end -}}
+{{- $list := list -}}
+{{- range $name, $source := $env }}{{ $list = append $list (set $source "name" $name) }}{{ end -}}
+{{- concat $list ($values.env | default list) | toYaml -}}
+{{- end }}
+
+{{/* `volumes` and `mounts`, as a JSON object. */}}
+{{- define "ccm.storage" -}}
+{{- $values := .Values -}}
+{{- $secret := $values.secretRef -}}
+{{- $volumes := $values.volumes | default list -}}
+{{- $mounts := $values.volumeMounts | default list -}}
+
+{{- /* The directory is mounted, since the kubelet never updates a file mounted by subPath. */ -}}
+{{- if and (include "ccm.on" $secret.mountSecret) (not (include "ccm.ownToken" .)) -}}
+  {{- $items := list (dict "key" $secret.apiTokenRef "path" (base $secret.mountPath)) -}}
+  {{- $volumes = append $volumes (dict "name" "linode-api-token" "secret" (dict "secretName" $secret.name "items" $items)) -}}
+  {{- $mounts = append $mounts (dict "name" "linode-api-token" "mountPath" (dir $secret.mountPath) "readOnly" true) -}}
+{{- end -}}
+
+{{- /* The host's directory holds the cluster's keys, so it stays out unless something refers to it. */ -}}
+{{- $wanted := or $values.k8sVolume (contains "/etc/kubernetes/" (print (include "ccm.args" .) (toJson $values.env))) -}}
+{{- $mounted := false -}}
+{{- range $mounts }}{{ if hasPrefix "/etc/kubernetes" .mountPath }}{{ $mounted = true }}{{ end }}{{ end -}}
+{{- if and $wanted (or $values.k8sVolume (not $mounted)) -}}
+  {{- $host := list (dict "name" "k8s" "hostPath" (dict "path" "/etc/kubernetes")) -}}
+  {{- $volumes = concat $volumes ($values.k8sVolume | default $host) -}}
+  {{- $mounts = append $mounts (dict "name" "k8s" "mountPath" "/etc/kubernetes" "readOnly" true) -}}
+{{- end -}}
+{{- dict "volumes" $volumes "mounts" $mounts | toJson -}}
+{{- end }}

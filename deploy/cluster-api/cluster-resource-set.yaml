@@ -1,0 +1,258 @@
+# Installs the plain manifest, with no add-on provider and no chart registry. Apply it with credentials.yaml.
+---
+apiVersion: addons.cluster.x-k8s.io/v1beta2
+kind: ClusterResourceSet
+metadata:
+  name: "${CLUSTER_NAME}-linode-ccm"
+  namespace: "${NAMESPACE:=default}"
+spec:
+  clusterSelector:
+    matchLabels:
+      linode-ccm/cluster: "${CLUSTER_NAME}"
+  strategy: Reconcile
+  resources:
+    - {kind: ConfigMap, name: "${CLUSTER_NAME}-linode-ccm"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "${CLUSTER_NAME}-linode-ccm"
+  namespace: "${NAMESPACE:=default}"
+data:
+  # The rest is the chart, with variables for values. Written by deploy/generate.
+  linode-ccm.yaml: |
+    ---
+    apiVersion: policy/v1
+    kind: PodDisruptionBudget
+    metadata:
+      name: ccm-linode
+      namespace: "kube-system"
+      labels:
+        app.kubernetes.io/name: linode-ccm
+    spec:
+      maxUnavailable: 1
+      unhealthyPodEvictionPolicy: AlwaysAllow
+      selector:
+        matchLabels:
+          app: ccm-linode
+    ---
+    apiVersion: v1
+    kind: ServiceAccount
+    metadata:
+      name: ccm-linode
+      namespace: "kube-system"
+      labels:
+        app.kubernetes.io/name: linode-ccm
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: ccm-linode-clusterrole
+    rules:
+      - apiGroups: [""]
+        resources: [nodes]
+        verbs: [get, list, watch, patch, update, delete]
+      - apiGroups: [""]
+        resources: [services]
+        verbs: [get, list, watch]
+      - apiGroups: [""]
+        resources: [nodes/status, services/status]
+        verbs: [patch]
+      - apiGroups: [""]
+        resources: [events]
+        verbs: [create, patch]
+      - apiGroups: [""]
+        resources: [secrets]
+        verbs: [get]
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: ccm-linode-clusterrolebinding
+    roleRef:
+      apiGroup: rbac.authorization.k8s.io
+      kind: ClusterRole
+      name: ccm-linode-clusterrole
+    subjects:
+      - kind: ServiceAccount
+        name: ccm-linode
+        namespace: "kube-system"
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: Role
+    metadata:
+      name: ccm-linode-leases
+      namespace: "kube-system"
+      labels:
+        app.kubernetes.io/name: linode-ccm
+    rules:
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        verbs: [get, list, watch, create, update]
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata:
+      name: ccm-linode-leases
+      namespace: "kube-system"
+      labels:
+        app.kubernetes.io/name: linode-ccm
+    roleRef:
+      apiGroup: rbac.authorization.k8s.io
+      kind: Role
+      name: ccm-linode-leases
+    subjects:
+      - kind: ServiceAccount
+        name: ccm-linode
+        namespace: "kube-system"
+    ---
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      name: ccm-linode
+      namespace: "kube-system"
+      labels:
+        app: ccm-linode
+        app.kubernetes.io/name: linode-ccm
+    spec:
+      selector:
+        matchLabels:
+          app: ccm-linode
+      replicas: ${CONTROL_PLANE_MACHINE_COUNT:=3}
+      strategy:
+        type: RollingUpdate
+        rollingUpdate:
+          maxSurge: 0
+          maxUnavailable: 100%
+      template:
+        metadata:
+          labels:
+            app: ccm-linode
+            app.kubernetes.io/name: linode-ccm
+        spec:
+          serviceAccountName: ccm-linode
+          priorityClassName: "system-cluster-critical"
+          hostNetwork: true
+          dnsPolicy: Default
+          enableServiceLinks: false
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                - matchExpressions:
+                  - key: node-role.kubernetes.io/control-plane
+                    operator: Exists
+                - matchExpressions:
+                  - key: node-role.kubernetes.io/controlplane
+                    operator: Exists
+            podAntiAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+              - labelSelector:
+                  matchLabels:
+                    app: ccm-linode
+                topologyKey: kubernetes.io/hostname
+          topologySpreadConstraints:
+            - labelSelector:
+                matchLabels:
+                  app: ccm-linode
+              maxSkew: 1
+              topologyKey: kubernetes.io/hostname
+              whenUnsatisfiable: ScheduleAnyway
+          tolerations:
+            - key: node-role.kubernetes.io/control-plane
+              operator: Exists
+            - key: node-role.kubernetes.io/controlplane
+              operator: Exists
+            - key: node-role.kubernetes.io/master
+              operator: Exists
+            - key: node-role.kubernetes.io/etcd
+              operator: Exists
+            - key: node.cilium.io/agent-not-ready
+              operator: Exists
+            - key: CriticalAddonsOnly
+              operator: Exists
+            - key: node.cloudprovider.kubernetes.io/uninitialized
+              operator: Exists
+            - key: node.kubernetes.io/not-ready
+              operator: Exists
+            - key: node.kubernetes.io/network-unavailable
+              operator: Exists
+          securityContext:
+            runAsGroup: 65532
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          containers:
+            - name: ccm-linode
+              image: "${REGISTRY}/linode-ccm:${LINODE_CCM_VERSION:=0.1.0}"
+              imagePullPolicy: IfNotPresent
+              args:
+                - --secure-port=10253
+                - --v=3
+                - --vpc-names=${VPC_NAME:=""}
+                - --cluster-cidr=${POD_CIDR:=10.192.0.0/10}
+                - --enable-route-controller=${VPC_ROUTES:=false}
+                - --allocate-node-cidrs=${ALLOCATE_POD_CIDRS:=false}
+                - --disable-ipv6-node-cidr-allocation=${IPV4_ONLY:=true}
+              env:
+                - name: LINODE_API_TOKEN_FILE
+                  value: /var/run/secrets/linode/api-token
+                - name: LINODE_REGION
+                  valueFrom:
+                    secretKeyRef:
+                      key: region
+                      name: ccm-linode
+                - name: POD_NAME
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+                - name: LINODE_API_VERSION
+                  value: "${LINODE_API_VERSION:=v4beta}"
+                - name: KUBERNETES_SERVICE_HOST
+                  value: "${API_SERVER_HOST:=$(KUBERNETES_SERVICE_HOST)}"
+                - name: KUBERNETES_SERVICE_PORT
+                  value: "${API_SERVER_PORT:=$(KUBERNETES_SERVICE_PORT)}"
+              ports:
+                - name: https
+                  containerPort: 10253
+              livenessProbe:
+                httpGet:
+                  host: "127.0.0.1"
+                  path: /livez
+                  port: https
+                  scheme: HTTPS
+                periodSeconds: 5
+                timeoutSeconds: 5
+                failureThreshold: 24
+              readinessProbe:
+                httpGet:
+                  host: "127.0.0.1"
+                  path: /readyz
+                  port: https
+                  scheme: HTTPS
+                periodSeconds: 5
+                timeoutSeconds: 5
+                failureThreshold: 3
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities:
+                  drop:
+                  - ALL
+                readOnlyRootFilesystem: true
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - mountPath: /var/run/secrets/linode
+                  name: linode-api-token
+                  readOnly: true
+          volumes:
+            - name: linode-api-token
+              secret:
+                items:
+                - key: apiToken
+                  path: api-token
+                secretName: ccm-linode

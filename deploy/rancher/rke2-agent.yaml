@@ -1,0 +1,2 @@
+# /etc/rancher/rke2/config.yaml.d/50-linode.yaml on every agent. Do not set node-external-ip.
+cloud-provider-name: external
