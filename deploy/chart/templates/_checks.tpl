@@ -46,6 +46,13 @@
     {{- $faults = append $faults "image.repository is not set, and this upgrade would replace the Go CCM: set it to where you pushed linode-ccm" -}}
   {{- end -}}
 {{- end -}}
+{{- /* `helm upgrade --set` forgets earlier values, and Helm would then delete the Secret that the pods mount. */ -}}
+{{- if and .Release.IsUpgrade (not $values.apiToken) (not (include "ccm.ownToken" .)) -}}
+  {{- $notes := lookup "v1" "Secret" (include "ccm.namespace" .) $values.secretRef.name | default dict | dig "metadata" "annotations" dict -}}
+  {{- if and (eq (get $notes "meta.helm.sh/release-name") .Release.Name) (ne (get $notes "helm.sh/resource-policy") "keep") -}}
+    {{- $faults = append $faults (printf "apiToken is not set, so this upgrade would delete the Secret %s: pass --reset-then-reuse-values, or annotate the Secret helm.sh/resource-policy=keep" $values.secretRef.name) -}}
+  {{- end -}}
+{{- end -}}
 
 {{- if $faults }}{{ fail (printf "\n- %s" (join "\n- " $faults)) }}{{ end -}}
 {{- end }}
