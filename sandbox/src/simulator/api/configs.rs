@@ -1,0 +1,94 @@
+//! A NodeBalancer's configs, one for each port.
+
+use serde_json::{Value, json};
+
+use super::fields::Fields;
+use super::settings::{self, Basis};
+use super::{Answer, Refusal, Request, backends, balancers, found};
+use crate::simulator::{Account, Balancer, Config, Id, Settings};
+
+pub fn named<'a>(account: &'a Account, request: &Request) -> Result<(&'a Balancer, &'a Config), Refusal> {
+    let (balancer, id) = (balancers::named(account, request)?, request.id(1)?);
+    Ok((balancer, found(balancer.configs.iter().find(|config| config.id == id))?))
+}
+
+/// Applies a change that has been checked to the config that the path names.
+pub fn change(account: &mut Account, request: &Request, apply: impl FnOnce(&mut Config)) -> Result<(), Refusal> {
+    let (balancer, id) = (found(account.balancers.get_mut(&request.id(0)?))?, request.id(1)?);
+    let config = found(balancer.configs.iter_mut().find(|config| config.id == id))?;
+    let was_serving = !config.backends.is_empty();
+    apply(config);
+    account.ports_emptied += usize::from(was_serving && config.backends.is_empty());
+    Ok(())
+}
+
+fn show(balancer: &Balancer, config: &Config) -> Value {
+    let secret = (config.settings.protocol == "https").then_some("<REDACTED>");
+    let mut shown = json!(config.settings);
+    shown["id"] = json!(config.id);
+    shown["nodebalancer_id"] = json!(balancer.id);
+    shown["ssl_cert"] = json!(secret);
+    shown["ssl_key"] = json!(secret);
+    shown["udp_session_timeout"] = json!(16);
+    // No backend is ever dialled, and one that has not been checked counts as down.
+    shown["nodes_status"] = json!({"up": 0, "down": config.backends.len()});
+    shown
+}
+
+fn checked(account: &Account, balancer: &Balancer, id: Id, fields: &Fields, basis: Basis) -> Result<Settings, Refusal> {
+    let new = settings::read(fields, basis, account.switches)?;
+    let clashes =
+        |other: &Config| other.id != id && other.settings.port == new.port && other.settings.is_udp() == new.is_udp();
+    if balancer.configs.iter().any(clashes) {
+        return Err(fields.refuse("port", "This NodeBalancer already has a config on that port"));
+    }
+    if account.switches.enforce_plan_rules && new.is_udp() && !balancer.is_premium() {
+        return Err(fields.refuse("protocol", "UDP needs a premium NodeBalancer"));
+    }
+    Ok(new)
+}
+
+pub fn new(account: &Account, balancer: &Balancer, fields: &Fields) -> Result<Config, Refusal> {
+    let id = account.new_id();
+    let settings = checked(account, balancer, id, fields, Basis::New)?;
+    Ok(Config { id, settings, backends: backends::read_all(account, balancer, &[], fields)? })
+}
+
+pub fn list(account: &mut Account, request: &Request) -> Answer {
+    let balancer = balancers::named(account, request)?;
+    request.page(&balancer.configs, &[], |config| show(balancer, config))
+}
+
+pub fn get(account: &mut Account, request: &Request) -> Answer {
+    named(account, request).map(|(balancer, config)| show(balancer, config))
+}
+
+pub fn create(account: &mut Account, request: &Request) -> Answer {
+    let balancer = balancers::named(account, request)?;
+    let config = new(account, balancer, &request.fields()?)?;
+    let answer = show(balancer, &config);
+    found(account.balancers.get_mut(&request.id(0)?))?.configs.push(config);
+    Ok(answer)
+}
+
+pub fn update(account: &mut Account, request: &Request) -> Answer {
+    let (balancer, old) = named(account, request)?;
+    let settings = checked(account, balancer, old.id, &request.fields()?, Basis::Update(&old.settings))?;
+    change(account, request, |config| config.settings = settings)?;
+    get(account, request)
+}
+
+pub fn rebuild(account: &mut Account, request: &Request) -> Answer {
+    let ((balancer, old), fields) = (named(account, request)?, request.fields()?);
+    let settings = checked(account, balancer, old.id, &fields, Basis::Rebuild(&old.settings))?;
+    fields.require("nodes", |fields, key| Ok(fields.raw(key)))?;
+    let backends = backends::read_all(account, balancer, &old.backends, &fields)?;
+    change(account, request, |config| (config.settings, config.backends) = (settings, backends))?;
+    get(account, request)
+}
+
+pub fn delete(account: &mut Account, request: &Request) -> Answer {
+    let id = named(account, request)?.1.id;
+    found(account.balancers.get_mut(&request.id(0)?))?.configs.retain(|config| config.id != id);
+    Ok(json!({}))
+}

@@ -1,0 +1,80 @@
+//! The API's operations. Each checks the whole request before it changes the account.
+
+mod addresses;
+mod backends;
+mod balancers;
+mod configs;
+mod fields;
+mod filter;
+mod firewall_rules;
+mod firewalls;
+mod instances;
+mod interfaces;
+mod listing;
+mod refusal;
+mod routes;
+mod settings;
+mod vpc_links;
+mod vpcs;
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use self::fields::Fields;
+pub use self::refusal::Refusal;
+pub(super) use self::routes::{find, parameters};
+pub(crate) use self::settings::identify;
+use super::{Account, Call, Id};
+
+/// Every `created` and `updated`. No controller has a use for them beyond reading the format.
+const TIMESTAMP: &str = "2026-01-02T03:04:05";
+
+type Answer = Result<Value, Refusal>;
+
+struct Request<'a> {
+    parameters: Vec<&'a str>,
+    query: &'a str,
+    filter: Option<&'a str>,
+    body: &'a Value,
+}
+
+impl Request<'_> {
+    /// The `n`th variable segment of the path. One of the wrong form names nothing.
+    fn parameter<T: FromStr>(&self, n: usize) -> Result<T, Refusal> {
+        self.parameters.get(n).and_then(|text| text.parse().ok()).ok_or_else(Refusal::not_found)
+    }
+
+    fn id(&self, n: usize) -> Result<Id, Refusal> {
+        self.parameter(n)
+    }
+
+    fn fields(&self) -> Result<Fields<'_>, Refusal> {
+        Fields::of(self.body)
+    }
+}
+
+fn found<T>(thing: Option<T>) -> Result<T, Refusal> {
+    thing.ok_or_else(Refusal::not_found)
+}
+
+pub(super) fn carry_out(account: &mut Account, call: &Call) -> Answer {
+    let body = match call.body.is_empty() {
+        true => Value::Null,
+        false => serde_json::from_slice(&call.body).map_err(|_| Refusal::because("Invalid JSON"))?,
+    };
+    perform(account, &call.method, &call.path, &call.query, call.filter.as_deref(), &body)
+}
+
+pub(super) fn perform(
+    account: &mut Account,
+    method: &str,
+    path: &str,
+    query: &str,
+    filter: Option<&str>,
+    body: &Value,
+) -> Answer {
+    let route = find(method, path)?;
+    let parameters = found(parameters(route.path, path))?;
+    (route.handler)(account, &Request { parameters, query, filter, body })
+}

@@ -1,0 +1,161 @@
+//! A Linode account behind an HTTP server, as strict as the API is known to be. It never dials a backend.
+//!
+//! ```text
+//! request ─ server (token, rate limit, fault, latency, log) ─ api (routes, validation) ─ account (state)
+//!                                     the owner's methods on Simulator ─┴──────────────────┘
+//! ```
+
+mod account;
+mod api;
+mod calls;
+mod faults;
+mod limits;
+mod owner;
+mod server;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+pub use self::account::*;
+pub use self::api::Refusal;
+pub(crate) use self::api::identify;
+pub use self::calls::Call;
+pub use self::faults::{Fault, Injected, When};
+pub use self::limits::{Class, Limit, RateLimits};
+use crate::host::Relay;
+use crate::host::background::{self, Task};
+use crate::lock;
+
+/// The region of new instances and VPCs.
+pub const REGION: &str = "us-ord";
+
+/// Dropping it closes the server.
+pub struct Simulator {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+    external: Option<Relay>,
+    _listener: Task,
+}
+
+#[derive(Default)]
+struct Shared {
+    account: Mutex<Account>,
+    front: Mutex<Front>,
+}
+
+/// What stands between the network and the account.
+struct Front {
+    latency: Duration,
+    limiter: limits::Limiter,
+    faults: faults::Faults,
+    revoked: HashSet<String>,
+    calls: Vec<Call>,
+    last_activity: Instant,
+}
+
+impl Default for Front {
+    fn default() -> Self {
+        Self {
+            latency: Duration::ZERO,
+            limiter: limits::Limiter::new(Some(RateLimits::generous())),
+            faults: faults::Faults::default(),
+            revoked: HashSet::new(),
+            calls: Vec::new(),
+            last_activity: Instant::now(),
+        }
+    }
+}
+
+impl Simulator {
+    /// An empty account on loopback, with no latency and [`RateLimits::generous`].
+    /// Every token is the one user's until it is revoked.
+    pub fn start() -> Result<Self> {
+        Self::start_with(None)
+    }
+
+    /// Also serves on a further local address, such as the gateway of a container network.
+    pub fn start_with(also_listen_on: Option<IpAddr>) -> Result<Self> {
+        let shared = Arc::<Shared>::default();
+        let served = shared.clone();
+        let (address, listener) =
+            background::serve(Ipv4Addr::LOCALHOST.into(), move |stream| server::converse(served.clone(), stream))?;
+        let external = also_listen_on.map(|ip| Relay::open(ip, address)).transpose()?;
+        Ok(Self { shared, address, external, _listener: listener })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The value for `LINODE_URL`.
+    pub fn url(&self) -> String {
+        format!("http://{}/v4", self.address)
+    }
+
+    /// The same through the further address of [`Simulator::start_with`].
+    pub fn external_url(&self) -> Option<String> {
+        self.external.as_ref().map(|relay| format!("http://{}/v4", relay.address()))
+    }
+
+    /// Half of it passes before a request takes effect, and half after.
+    pub fn set_latency(&self, latency: Duration) {
+        lock(&self.shared.front).latency = latency;
+    }
+
+    /// Starts fresh windows. `None` also drops the headers.
+    pub fn set_rate_limits(&self, limits: Option<RateLimits>) {
+        lock(&self.shared.front).limiter = limits::Limiter::new(limits);
+    }
+
+    pub fn revoke_token(&self, token: &str) {
+        lock(&self.shared.front).revoked.insert(token.to_owned());
+    }
+
+    pub fn restore_token(&self, token: &str) {
+        lock(&self.shared.front).revoked.remove(token);
+    }
+
+    /// Of the rules that match a call, the oldest that is due strikes.
+    pub fn inject(&self, when: When, fault: Fault) -> Injected {
+        lock(&self.shared.front).faults.add(when, fault)
+    }
+
+    /// Strikes that share of all calls with one of `faults`. The seed fixes the sequence of draws.
+    pub fn inject_random(&self, seed: u64, share: f64, faults: Vec<Fault>) {
+        lock(&self.shared.front).faults.set_random(seed, share, faults);
+    }
+
+    /// Ends all faults and releases the held calls.
+    pub fn clear_faults(&self) {
+        lock(&self.shared.front).faults.clear();
+    }
+
+    /// A position in the call log, for [`Simulator::calls_since`].
+    pub fn mark(&self) -> usize {
+        lock(&self.shared.front).calls.len()
+    }
+
+    /// Every request that came over the network, in order of arrival.
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls_since(0)
+    }
+
+    pub fn calls_since(&self, mark: usize) -> Vec<Call> {
+        lock(&self.shared.front).calls.get(mark..).unwrap_or_default().to_vec()
+    }
+
+    pub fn writes_since(&self, mark: usize) -> Vec<Call> {
+        self.calls_since(mark).into_iter().filter(Call::is_write).collect()
+    }
+
+    /// When a call last arrived or was answered.
+    pub fn last_activity(&self) -> Instant {
+        lock(&self.shared.front).last_activity
+    }
+}

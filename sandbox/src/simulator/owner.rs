@@ -1,0 +1,103 @@
+//! What the account's owner does and sees. None of it is logged, limited or struck by a fault.
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use ipnet::Ipv4Net;
+use serde_json::Value;
+
+use super::{Account, Balancer, Firewall, Id, Instance, NewInstance, Refusal, Simulator, Subnet, Switches, api};
+use crate::lock;
+
+impl Simulator {
+    /// Any API call, such as `owner("PUT", "/nodebalancers/7", json!({"tags": []}))`. Lists come in pages of 500.
+    pub fn owner(&self, method: &str, path: &str, body: Value) -> Result<Value, Refusal> {
+        api::perform(&mut lock(&self.shared.account), method, path, "page_size=500", None, &body)
+    }
+
+    /// Reads the account in one consistent view, without copying it. `read` must not call the simulator.
+    pub fn inspect<T>(&self, read: impl FnOnce(&Account) -> T) -> T {
+        read(&lock(&self.shared.account))
+    }
+
+    pub fn set_switches(&self, switches: Switches) {
+        lock(&self.shared.account).switches = switches;
+    }
+
+    /// Takes a label or a [`NewInstance`].
+    pub fn add_instance(&self, instance: impl Into<NewInstance>) -> Result<Instance> {
+        Ok(lock(&self.shared.account).add_instance(instance.into())?.clone())
+    }
+
+    pub fn remove_instance(&self, id: Id) -> Result<()> {
+        Ok(lock(&self.shared.account).remove_instance(id)?)
+    }
+
+    /// Changes a label, type, tags, host or address unchecked. Routes go through [`Simulator::set_routes`].
+    pub fn edit_instance(&self, id: Id, edit: impl FnOnce(&mut Instance)) -> Result<()> {
+        lock(&self.shared.account)
+            .instances
+            .get_mut(&id)
+            .map(edit)
+            .with_context(|| format!("no instance has the id {id}"))
+    }
+
+    pub fn set_status(&self, id: Id, status: &str) -> Result<()> {
+        self.edit_instance(id, |instance| instance.status = status.to_owned())
+    }
+
+    /// Adds a subnet, and its VPC if there is none with that label yet.
+    pub fn add_subnet(&self, vpc: &str, subnet: &str, ipv4: &str) -> Result<Subnet> {
+        Ok(lock(&self.shared.account).add_subnet(vpc, subnet, ipv4.parse()?, false)?.clone())
+    }
+
+    /// The same, and each interface in it gets a /64.
+    pub fn add_dual_stack_subnet(&self, vpc: &str, subnet: &str, ipv4: &str) -> Result<Subnet> {
+        Ok(lock(&self.shared.account).add_subnet(vpc, subnet, ipv4.parse()?, true)?.clone())
+    }
+
+    /// Replaces the ranges of an instance's VPC interface.
+    pub fn set_routes(&self, id: Id, ranges: &[&str]) -> Result<()> {
+        let ranges = ranges.iter().map(|range| range.parse()).collect::<Result<Vec<Ipv4Net>, _>>()?;
+        Ok(lock(&self.shared.account).set_ranges(id, ranges, "ip_ranges")?)
+    }
+
+    /// The ranges of an instance's VPC interface, in the order written.
+    pub fn routes(&self, id: Id) -> Vec<String> {
+        self.instance(id).iter().flat_map(Instance::ranges).map(ToString::to_string).collect()
+    }
+
+    /// The addresses that an instance shares.
+    pub fn shares(&self, id: Id) -> Vec<Ipv4Addr> {
+        self.instance(id).map(|instance| instance.shared).unwrap_or_default()
+    }
+
+    pub fn instance(&self, id: Id) -> Option<Instance> {
+        self.inspect(|account| account.instances.get(&id).cloned())
+    }
+
+    pub fn instances(&self) -> Vec<Instance> {
+        self.inspect(|account| account.instances.values().cloned().collect())
+    }
+
+    pub fn balancer(&self, id: Id) -> Option<Balancer> {
+        self.inspect(|account| account.balancers.get(&id).cloned())
+    }
+
+    pub fn balancers(&self) -> Vec<Balancer> {
+        self.inspect(|account| account.balancers.values().cloned().collect())
+    }
+
+    pub fn firewalls(&self) -> Vec<Firewall> {
+        self.inspect(|account| account.firewalls.values().cloned().collect())
+    }
+
+    /// Those attached to a NodeBalancer.
+    pub fn firewalls_of(&self, balancer: Id) -> Vec<Firewall> {
+        self.inspect(|account| account.firewalls_of(balancer).cloned().collect())
+    }
+
+    pub fn reserved_ips(&self) -> Vec<Ipv4Addr> {
+        self.inspect(|account| account.reserved.keys().copied().collect())
+    }
+}

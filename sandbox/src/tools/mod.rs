@@ -1,0 +1,138 @@
+//! Finds the programs that the sandbox and the tests run, and fetches missing ones once into a cache.
+
+mod envtest;
+
+use std::env;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Etcd,
+    KubeApiserver,
+    KubeControllerManager,
+    KubeScheduler,
+    Kubectl,
+    Helm,
+    Prometheus,
+    Promtool,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::KubeScheduler => "kube-scheduler",
+            Self::Kubectl => "kubectl",
+            Self::Helm => "helm",
+            Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
+        }
+    }
+
+    /// The program in `KUBEBUILDER_ASSETS`, on `PATH` or in the cache. Blocks while a missing one is fetched.
+    pub fn path(self) -> Result<PathBuf> {
+        if let Some(found) = installed(self.name()) {
+            return Ok(found);
+        }
+        self.cached().with_context(|| {
+            format!(
+                "{} is neither in KUBEBUILDER_ASSETS nor on PATH and cannot be fetched; put it in one of them",
+                self.name()
+            )
+        })
+    }
+
+    pub fn command(self) -> Result<Command> {
+        self.path().map(Command::new)
+    }
+
+    /// A directory of the cache and the conda-forge packages that fill it.
+    fn conda_packages(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Etcd | Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => {
+                ("kubernetes-1.34", &["kubernetes-server=1.34", "etcd"])
+            }
+            Self::Kubectl => ("kubectl-1.34", &["kubernetes-client=1.34"]),
+            Self::Helm => ("helm", &["kubernetes-helm"]),
+            Self::Prometheus | Self::Promtool => ("prometheus", &["prometheus"]),
+        }
+    }
+
+    fn cached(self) -> Result<PathBuf> {
+        let cache = cache_directory()?;
+        let (name, packages) = self.conda_packages();
+        let (from_conda, from_envtest) = (cache.join(name), cache.join(envtest::RELEASE));
+        let program = |prefix: &Path| prefix.join("bin").join(self.name());
+        let complete = || [&from_conda, &from_envtest].into_iter().find(|it| is_filled(it) && program(it).exists());
+        if let Some(prefix) = complete() {
+            return Ok(program(prefix));
+        }
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock().context("cannot lock the cache")?;
+        if complete().is_none() {
+            eprintln!("Fetching {} into {}, once.", self.name(), cache.display());
+            if let Err(conda_error) = fill(&from_conda, || install_with_conda(&from_conda, packages)) {
+                if !matches!(self, Self::Etcd | Self::KubeApiserver | Self::Kubectl) {
+                    return Err(conda_error);
+                }
+                fill(&from_envtest, || envtest::install(envtest::INDEX, &from_envtest))
+                    .with_context(|| format!("{conda_error:#}; the envtest archive failed too"))?;
+            }
+        }
+        complete().map(|prefix| program(prefix)).context("the fetched package does not contain it")
+    }
+}
+
+const FILLED_MARK: &str = ".complete";
+
+fn is_filled(prefix: &Path) -> bool {
+    prefix.join(FILLED_MARK).exists()
+}
+
+/// Marks `prefix` last, so that what an interrupted fetch left is never used.
+fn fill(prefix: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    if prefix.exists() {
+        fs::remove_dir_all(prefix).with_context(|| format!("cannot clear {}", prefix.display()))?;
+    }
+    install()?;
+    Ok(fs::write(prefix.join(FILLED_MARK), "")?)
+}
+
+fn installed(name: &str) -> Option<PathBuf> {
+    let lists = ["KUBEBUILDER_ASSETS", "PATH"].map(|variable| env::var_os(variable).unwrap_or_default());
+    let directories = lists.iter().flat_map(env::split_paths).filter(|path| !path.as_os_str().is_empty());
+    let runnable =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    directories.map(|directory| directory.join(name)).find(runnable)
+}
+
+fn cache_directory() -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").filter(|value| !value.is_empty()).map(PathBuf::from);
+    let root = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = root.context("neither XDG_CACHE_HOME nor HOME is set")?.join("linode-ccm");
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    Ok(cache)
+}
+
+fn install_with_conda(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(installed) else {
+        bail!("none of micromamba, mamba and conda is on PATH");
+    };
+    let mut create = Command::new(conda);
+    create.args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    run(create.arg(prefix).args(packages))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot start {program}"))?;
+    ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Figures out of a Prometheus text exposition.
+
+#[derive(Clone, Debug)]
+pub struct Metrics(pub String);
+
+impl Metrics {
+    /// The sum of the series of `name` that have all of `labels`, or `None` if there is no such series.
+    pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let value = |line: &str| {
+            let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
+            let has = |(key, value): &(&str, &str)| {
+                ['{', ','].iter().any(|c| series.contains(&format!("{c}{key}={value:?}")))
+            };
+            let selected = (series.is_empty() || series.starts_with('{')) && labels.iter().all(has);
+            selected.then(|| value.parse::<f64>().ok())?
+        };
+        self.0.lines().filter_map(value).reduce(|sum, value| sum + value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_series_with_the_whole_name_and_labels_count() {
+        let text = "# HELP a b\na{kind=\"x\",r=\"ok\"} 2\na{kind=\"y\",r=\"ok\"} 3\na{subkind=\"x\"} 4\na_sum 9\nb 1\n";
+        let metrics = Metrics(text.to_owned());
+        assert_eq!(metrics.sum("a", &[]), Some(9.0));
+        assert_eq!(metrics.sum("a", &[("r", "ok")]), Some(5.0));
+        assert_eq!(metrics.sum("a", &[("kind", "x")]), Some(2.0));
+        assert_eq!(metrics.sum("b", &[]), Some(1.0));
+        assert_eq!(metrics.sum("c", &[]), None);
+    }
+}

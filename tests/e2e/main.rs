@@ -1,0 +1,4 @@
+//! The binary as a black box, between a real Kubernetes API server and the Linode simulator.
+
+mod control_plane;
+mod support;
