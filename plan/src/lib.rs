@@ -1,1 +1,3 @@
 //! The decisions of linode-ccm, with no I/O, clock or async.
+
+pub mod ipam;

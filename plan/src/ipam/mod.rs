@@ -1,0 +1,5 @@
+//! Pod CIDRs: how the pool is cut, and which Node gets which block.
+
+mod layout;
+
+pub use layout::{Layout, LayoutError};
