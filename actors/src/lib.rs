@@ -1,1 +1,25 @@
 //! The actors of linode-ccm: shards, gateway, inventory, Nodes, routes and Services.
+
+pub mod cluster;
+pub mod config;
+mod context;
+mod controller;
+pub mod delays;
+mod error;
+pub mod gateway;
+mod listing;
+pub mod metrics;
+pub mod ownership;
+pub mod reconcile;
+pub mod supervise;
+pub mod vpcs;
+
+pub use config::Config;
+pub use context::Context;
+pub use controller::run;
+pub use error::{Error, OrGone};
+
+/// Every lock here guards plain data that a panic cannot leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,3 +1,10 @@
 //! The decisions of linode-ccm, with no I/O, clock or async.
 
+pub mod bgp;
+pub mod budget;
+pub mod hash;
 pub mod ipam;
+pub mod labels;
+pub mod node;
+pub mod service;
+pub mod shard;

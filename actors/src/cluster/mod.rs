@@ -1,0 +1,130 @@
+//! The Kubernetes side: watches into slim stores, fenced writes, and Events.
+
+mod events;
+mod objects;
+mod store;
+mod watch;
+mod writer;
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use plan::budget::Cap;
+use serde::de::DeserializeOwned;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
+};
+use tracing::{Instrument, Span, field::Empty};
+
+pub use self::{
+    events::{Event, EventTarget, Severity},
+    objects::{EndpointSlice, Kind, Slim},
+    store::{Change, Store, Version, Versioned},
+    watch::{list, watch},
+    writer::{Patch, Writer},
+};
+use crate::{Error, config::Rate, lock, ownership::Fence, reconcile::child_span};
+
+const MOST_IN_FLIGHT: usize = 24;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// One request to the API server.
+pub struct Call {
+    /// What it does, to follow "cannot".
+    pub action: &'static str,
+    pub method: http::Method,
+    pub path: String,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Call {
+    /// Names in `path` must be those of objects, or be checked.
+    pub fn get(action: &'static str, path: String) -> Self {
+        Self { action, method: http::Method::GET, path, content_type: "application/json", body: Vec::new() }
+    }
+
+    pub fn json(action: &'static str, method: http::Method, path: String, body: &serde_json::Value) -> Self {
+        Self { method, body: body.to_string().into_bytes(), ..Self::get(action, path) }
+    }
+}
+
+/// The time as Kubernetes writes it.
+pub fn timestamp() -> String {
+    k8s_openapi::jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    client: kube::Client,
+    connections: Semaphore,
+    cap: Option<(Rate, Instant, Mutex<Cap>)>,
+    events: events::Queue,
+}
+
+impl Cluster {
+    pub fn connect(mut config: kube::Config, cap: Option<Rate>) -> Result<Self, Error> {
+        // The client would repeat a write past the fence.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        let client = kube::Client::try_from(config).map_err(|error| Error::kube("use the kubeconfig", error))?;
+        let (events, pending) = events::Queue::new();
+        let cap = cap.map(|rate| (rate, Instant::now(), Mutex::default()));
+        let cluster = Self(Arc::new(Shared { client, connections: Semaphore::new(MOST_IN_FLIGHT), cap, events }));
+        crate::supervise::vital_task("Event writer", events::write(cluster.clone(), pending));
+        Ok(cluster)
+    }
+
+    /// For watches. Everything else goes through [`Self::read`] or a [`Writer`].
+    pub fn client(&self) -> kube::Client {
+        self.0.client.clone()
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, action: &'static str, path: String) -> Result<T, Error> {
+        let call = Call::get(action, path);
+        let span = span(&call);
+        Box::pin(self.send(call, None).instrument(span)).await
+    }
+
+    fn is_busy(&self) -> bool {
+        self.0.connections.available_permits() < MOST_IN_FLIGHT / 2
+    }
+
+    async fn send<T: DeserializeOwned>(&self, call: Call, fence: Option<Fence>) -> Result<T, Error> {
+        let Call { action, method, path, content_type, body } = call;
+        let _connection = self.0.connections.acquire().await;
+        while let Some((rate, began, cap)) = &self.0.cap {
+            let Err(wait) = lock(cap).take(rate.per_second, rate.burst.into(), began.elapsed()) else { break };
+            sleep(wait).await;
+        }
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type).body(body);
+        let request = request.map_err(|error| Error::kube(action, kube::Error::HttpError(error)))?;
+        let _write = fence.map(|fence| fence.begin_write()).transpose()?;
+        // Not `request`, which logs a body that it cannot parse: that could be a Secret.
+        let reply = timeout(REQUEST_TIMEOUT, self.0.client.request_text(request)).await;
+        let text =
+            reply.map_err(|_| Error::KubeTimeout(action)).and_then(|it| it.map_err(|it| Error::kube(action, it)));
+        let status = text.as_ref().map_or_else(Error::kube_status, |_| Some(200));
+        Span::current().record("http.response.status_code", status.map(i64::from));
+        Span::current().record("otel.status_code", text.is_err().then_some("error"));
+        serde_json::from_str(&text?).map_err(|error| Error::kube(action, kube::Error::SerdeError(error)))
+    }
+}
+
+fn span(call: &Call) -> Span {
+    child_span!(
+        "kubernetes",
+        otel.name = call.action,
+        otel.kind = "client",
+        otel.status_code = Empty,
+        http.request.method = %call.method,
+        http.response.status_code = Empty,
+        url.path = call.path,
+    )
+}

@@ -1,0 +1,300 @@
+//! Reads Kubernetes objects straight into their slim forms, skipping all that is not kept.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, hash::Hash, sync::Arc};
+
+use k8s_openapi::{
+    ClusterResourceScope,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use plan::{
+    labels::Labels,
+    node::{self, Node},
+    service::{self, Condition, ConditionStatus, Service, ServiceKey, ServiceType},
+};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+
+use super::{Version, Versioned};
+
+/// A kind of object that can be watched into a store.
+pub trait Kind: Debug + PartialEq + Send + Sync + Sized + 'static {
+    type Key: Clone + Eq + Hash + Send + Sync;
+    /// The object as it is sent.
+    type Wire: DeserializeOwned;
+    /// Empty for the core group. The version is `v1`.
+    const GROUP: &'static str = "";
+    const NAME: &'static str;
+    const PLURAL: &'static str;
+    /// The action of listing, for errors.
+    const LIST: &'static str;
+
+    fn from_wire(wire: Self::Wire) -> (String, Self);
+    fn key(&self) -> Self::Key;
+    fn uid(&self) -> &str;
+
+    fn collection() -> String {
+        <Slim<Self> as kube::Resource>::url_path(&(), None)
+    }
+}
+
+/// What kube's watcher needs around a slim object.
+#[derive(Debug)]
+pub struct Slim<T> {
+    meta: Box<ObjectMeta>,
+    pub item: Versioned<T>,
+}
+
+impl<T> Clone for Slim<T> {
+    fn clone(&self) -> Self {
+        Self { meta: self.meta.clone(), item: self.item.clone() }
+    }
+}
+
+impl<'de, T: Kind> Deserialize<'de> for Slim<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let (text, object) = T::from_wire(T::Wire::deserialize(from)?);
+        let version = Version(text.parse().map_err(serde::de::Error::custom)?);
+        let meta = Box::new(ObjectMeta { resource_version: Some(text), ..ObjectMeta::default() });
+        Ok(Self { meta, item: Versioned { version, object: Arc::new(object) } })
+    }
+}
+
+impl<T: Kind> kube::Resource for Slim<T> {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        T::NAME.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        T::GROUP.into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        T::PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta<Annotations: Default> {
+    name: String,
+    namespace: String,
+    uid: String,
+    resource_version: String,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    labels: Labels,
+    annotations: Annotations,
+    finalizers: Vec<String>,
+}
+
+impl<A: Default> Meta<A> {
+    fn created(&self) -> i64 {
+        self.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WireNode {
+    metadata: Meta<node::Annotations>,
+    spec: NodeSpec,
+    status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<Box<str>>,
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
+    taints: Vec<node::Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    addresses: Vec<node::Address>,
+    conditions: Vec<NodeCondition>,
+    capacity: Capacity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeCondition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: ConditionStatus,
+}
+
+#[derive(Default, Deserialize)]
+struct Capacity {
+    pods: Option<String>,
+}
+
+impl Kind for Node {
+    type Key = Arc<str>;
+    type Wire = WireNode;
+    const NAME: &'static str = "Node";
+    const PLURAL: &'static str = "nodes";
+    const LIST: &'static str = "list Nodes";
+
+    fn from_wire(WireNode { metadata, spec, mut status }: WireNode) -> (String, Self) {
+        let condition = |kind: &str| match status.conditions.iter().find(|it| it.kind == kind)?.status {
+            ConditionStatus::Unknown => None,
+            known => Some(known == ConditionStatus::True),
+        };
+        let (ready, network_unavailable) = (condition("Ready") == Some(true), condition("NetworkUnavailable"));
+        status.addresses.shrink_to_fit();
+        let node = Self {
+            created: metadata.created(),
+            name: metadata.name.into(),
+            uid: metadata.uid.into(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+            pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            taints: spec.taints,
+            addresses: status.addresses,
+            ready,
+            network_unavailable,
+            // A quantity is written with a suffix when it is a multiple of 1,000.
+            pod_capacity: status.capacity.pods.and_then(|pods| pods.replace('k', "000").parse().ok()),
+        };
+        (metadata.resource_version, node)
+    }
+
+    fn key(&self) -> Arc<str> {
+        self.name.clone()
+    }
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WireService {
+    metadata: Meta<BTreeMap<String, String>>,
+    spec: service::Spec,
+    status: ServiceStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServiceStatus {
+    load_balancer: BalancerStatus,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct BalancerStatus {
+    ingress: Vec<service::Ingress>,
+}
+
+impl Kind for Service {
+    type Key = ServiceKey;
+    type Wire = WireService;
+    const NAME: &'static str = "Service";
+    const PLURAL: &'static str = "services";
+    const LIST: &'static str = "list Services";
+
+    fn from_wire(WireService { mut metadata, mut spec, status }: WireService) -> (String, Self) {
+        let has_finalizer = metadata.finalizers.iter().any(|finalizer| finalizer == service::FINALIZER);
+        let record = metadata.annotations.remove(service::RECORD_ANNOTATION);
+        metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        if spec.kind != ServiceType::LoadBalancer {
+            spec.ports = Vec::new();
+            metadata.annotations.retain(|key, _| key.starts_with("service.beta.kubernetes.io/"));
+        }
+        let service = Self {
+            created: metadata.created(),
+            key: ServiceKey {
+                namespace: metadata.namespace.into(),
+                name: metadata.name.into(),
+                uid: metadata.uid.into(),
+            },
+            generation: metadata.generation,
+            deleting: metadata.deletion_timestamp.is_some(),
+            spec,
+            annotations: metadata.annotations,
+            has_finalizer,
+            record,
+            ingress: status.load_balancer.ingress,
+            condition: status.conditions.into_iter().find(|condition| condition.kind == service::READY_CONDITION),
+        };
+        (metadata.resource_version, service)
+    }
+
+    fn key(&self) -> ServiceKey {
+        self.key.clone()
+    }
+
+    fn uid(&self) -> &str {
+        &self.key.uid
+    }
+}
+
+/// Where one slice of a Service's endpoints runs.
+#[derive(Debug, PartialEq)]
+pub struct EndpointSlice {
+    uid: Arc<str>,
+    pub namespace: String,
+    pub service: String,
+    /// Nodes with an endpoint that is ready (`true`) or terminating (`false`).
+    pub nodes: BTreeMap<String, bool>,
+}
+
+#[derive(Deserialize)]
+pub struct WireSlice {
+    metadata: Meta<serde::de::IgnoredAny>,
+    endpoints: Option<Vec<k8s_openapi::api::discovery::v1::Endpoint>>,
+}
+
+impl Kind for EndpointSlice {
+    type Key = Arc<str>;
+    type Wire = WireSlice;
+    const GROUP: &'static str = "discovery.k8s.io";
+    const NAME: &'static str = "EndpointSlice";
+    const PLURAL: &'static str = "endpointslices";
+    const LIST: &'static str = "list EndpointSlices";
+
+    fn from_wire(WireSlice { metadata, endpoints }: WireSlice) -> (String, Self) {
+        let mut nodes = BTreeMap::new();
+        for endpoint in endpoints.into_iter().flatten() {
+            let conditions = endpoint.conditions.unwrap_or_default();
+            let ready = conditions.ready.unwrap_or(true);
+            if let Some(node) = endpoint.node_name.filter(|_| ready || conditions.terminating == Some(true)) {
+                *nodes.entry(node).or_default() |= ready;
+            }
+        }
+        let service = metadata.labels.get("kubernetes.io/service-name").unwrap_or_default().to_owned();
+        (metadata.resource_version, Self { uid: metadata.uid.into(), namespace: metadata.namespace, service, nodes })
+    }
+
+    fn key(&self) -> Arc<str> {
+        self.uid.clone()
+    }
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}

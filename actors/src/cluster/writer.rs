@@ -1,0 +1,96 @@
+//! An actor's calls to Kubernetes. Every write passes the fence, and none is repeated here.
+
+use std::sync::Arc;
+
+use http::Method;
+use plan::{budget::Priority, node::Node, service::Service};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use super::{Call, Event, Kind, Slim, Store, Versioned};
+use crate::{Context, Error, ownership::Fence, reconcile::Inbox};
+
+/// A `metadata.resourceVersion` in the body makes either conditional; it then fails with 409.
+pub enum Patch {
+    /// Lists are replaced whole.
+    Merge(Value),
+    /// Conditions and finalizers are merged with those of others.
+    Strategic(Value),
+}
+
+pub struct Writer {
+    context: Arc<Context>,
+    fence: Fence,
+    inbox: Arc<Inbox>,
+}
+
+impl Writer {
+    pub(crate) fn new(context: Arc<Context>, fence: Fence, inbox: Arc<Inbox>) -> Self {
+        Self { context, fence, inbox }
+    }
+
+    /// A write runs apart from the actor, so that it is seen through even when the actor is stopped.
+    pub async fn call<T: DeserializeOwned + 'static>(&self, call: Call) -> Result<T, Error> {
+        let (cluster, span) = (self.context.cluster.clone(), super::span(&call));
+        let fence = (call.method != Method::GET).then(|| self.fence.clone());
+        let sending = actix::spawn(async move { cluster.send(call, fence).await }.instrument(span));
+        self.inbox.unless_overtaken(Priority::Join, sending).await?.map_err(|_| Error::Stopped)?
+    }
+
+    pub async fn read_node(&self, name: &str) -> Result<Versioned<Node>, Error> {
+        self.stored(&self.context.nodes, Call::get("read the Node", node_path(name, ""))).await
+    }
+
+    pub async fn patch_node(&self, node: &Node, patch: Patch) -> Result<Versioned<Node>, Error> {
+        let call = patch.call("patch the Node", node_path(&node.name, ""), &node.uid);
+        self.stored(&self.context.nodes, call).await
+    }
+
+    /// It can change labels and annotations too.
+    pub async fn patch_node_status(&self, node: &Node, patch: Patch) -> Result<Versioned<Node>, Error> {
+        let call = patch.call("patch the Node's status", node_path(&node.name, "/status"), &node.uid);
+        self.stored(&self.context.nodes, call).await
+    }
+
+    /// Spares a Node that has registered under the same name meanwhile.
+    pub async fn delete_node(&self, node: &Node) -> Result<(), Error> {
+        let options = json!({ "preconditions": { "uid": node.uid } });
+        self.call(Call::json("delete the Node", Method::DELETE, node_path(&node.name, ""), &options))
+            .await
+            .map(|IgnoredAny| ())
+    }
+
+    /// It can change finalizers and annotations too, which the Go CCM's role allows in no other way.
+    pub async fn patch_service_status(&self, service: &Service, patch: Patch) -> Result<Versioned<Service>, Error> {
+        let path = format!("/api/v1/namespaces/{}/services/{}/status", service.key.namespace, service.key.name);
+        self.stored(&self.context.services, patch.call("patch the Service's status", path, &service.key.uid)).await
+    }
+
+    /// Queues the Event, and logs it if it is a Warning. It is dropped if it cannot be written.
+    pub fn event(&self, event: Event) {
+        self.context.cluster.0.events.push(event, self.fence.clone());
+    }
+
+    async fn stored<T: Kind>(&self, store: &Store<T>, call: Call) -> Result<Versioned<T>, Error> {
+        let Slim { item, .. } = self.call(call).await?;
+        store.refresh(item.clone());
+        Ok(item)
+    }
+}
+
+fn node_path(name: &str, subresource: &str) -> String {
+    format!("/api/v1/nodes/{name}{subresource}")
+}
+
+impl Patch {
+    /// The UID cannot change, so naming it keeps the patch off a successor of the same name.
+    fn call(self, action: &'static str, path: String, uid: &str) -> Call {
+        let (content_type, mut body) = match self {
+            Self::Merge(body) => ("application/merge-patch+json", body),
+            Self::Strategic(body) => ("application/strategic-merge-patch+json", body),
+        };
+        body["metadata"]["uid"] = uid.into();
+        Call { content_type, ..Call::json(action, Method::PATCH, path, &body) }
+    }
+}

@@ -1,0 +1,175 @@
+//! Makes Linode calls: waits for a turn, checks the fence, sends, and repeats what is safe to repeat.
+
+use std::{sync::Arc, time::Duration};
+
+use linode::{List, Operation, Request};
+use plan::budget::Priority;
+use serde::de::DeserializeOwned;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
+use tracing::{Instrument, Span, field::Empty};
+
+use super::{
+    Gateway, Shared, Turn,
+    queue::{Ask, Outcome},
+};
+use crate::{
+    Error,
+    delays::Delays,
+    metrics,
+    ownership::Fence,
+    reconcile::{Inbox, child_span},
+};
+
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const PAUSE_WITHOUT_ADVICE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Caller {
+    gateway: Gateway,
+    priority: Priority,
+    /// Without one, every write is refused.
+    owner: Option<(Fence, Arc<Inbox>)>,
+}
+
+impl Caller {
+    pub(super) fn new(gateway: Gateway, priority: Priority) -> Self {
+        Self { gateway, priority, owner: None }
+    }
+
+    /// A caller that writes under `fence`, and stops waiting when `inbox` gets something more urgent.
+    pub(crate) fn for_actor(self, fence: Fence, inbox: Arc<Inbox>) -> Self {
+        Self { owner: Some((fence, inbox)), ..self }
+    }
+
+    pub fn at(&self, priority: Priority) -> Self {
+        Self { priority, ..self.clone() }
+    }
+
+    pub fn priority(&self) -> Priority {
+        self.priority
+    }
+
+    pub async fn call<T: DeserializeOwned + 'static>(&self, request: Request<T>) -> Result<T, Error> {
+        counted(request.operation.name, Box::pin(self.with_retries(request)).await)
+    }
+
+    pub async fn list<T: DeserializeOwned + 'static>(&self, list: List<T>) -> Result<Vec<T>, Error> {
+        counted(list.name(), Box::pin(list.collect(|page| self.with_retries(page))).await)
+    }
+
+    /// Waits for budget first, for a write that has to be built from a read made after the wait.
+    pub async fn reserve(&self, operation: Operation) -> Result<Turn, Error> {
+        let (asked, (reply, turn)) = (Instant::now(), oneshot::channel());
+        self.gateway.queue.do_send(Ask(operation, self.priority, reply));
+        let turn = self.waiting(self.priority, turn).instrument(child_span!("wait for budget")).await?;
+        let labels: [&str; 2] = [operation.class.into(), self.priority.into()];
+        metrics::BUDGET_WAIT.with_label_values(&labels).observe(asked.elapsed().as_secs_f64());
+        turn.map_err(|_| Error::Stopped)
+    }
+
+    /// Makes a single attempt.
+    pub async fn call_in<T: DeserializeOwned + 'static>(&self, turn: Turn, request: Request<T>) -> Result<T, Error> {
+        counted(request.operation.name, self.attempt(turn, request, 0).await)
+    }
+
+    /// Awaits what has a limit of its own, unless the actor gets a cause more urgent than `priority`.
+    pub(crate) async fn waiting<T>(&self, priority: Priority, wait: impl Future<Output = T>) -> Result<T, Error> {
+        match &self.owner {
+            Some((_, inbox)) => inbox.unless_overtaken(priority, wait).await,
+            None => Ok(wait.await),
+        }
+    }
+
+    async fn with_retries<T: DeserializeOwned + 'static>(&self, request: Request<T>) -> Result<T, Error> {
+        let retry = self.gateway.shared.retry;
+        let (mut delays, mut repeats) = (Delays::new(retry, LONGEST_DELAY), 0);
+        loop {
+            let turn = self.reserve(request.operation).await?;
+            let error = match self.attempt(turn, request.clone(), repeats).await {
+                Err(Error::Linode(error)) => error,
+                other => return other,
+            };
+            let harmless = request.is_idempotent() || !error.is_ambiguous();
+            if !(error.is_passing() && harmless && repeats < retry.limit) {
+                return Err(error.into());
+            }
+            repeats += 1;
+            // After a 429 the whole bucket is paused, so the wait for the next turn is the delay.
+            let advice = error.refusal().filter(|it| it.status != 429).and_then(|it| it.retry_after);
+            let delay = delays.advance().max(advice.unwrap_or_default().min(LONGEST_DELAY));
+            tracing::debug!(operation = request.operation.name, %error, ?delay, "repeating a Linode call");
+            // Any news may make the request stale, so all but a timer ends this wait.
+            self.waiting(Priority::Background, sleep(delay)).await?;
+        }
+    }
+
+    /// Runs apart from the actor, so that a write in flight is seen through even when the actor is stopped.
+    async fn attempt<T: DeserializeOwned + 'static>(
+        &self,
+        turn: Turn,
+        request: Request<T>,
+        repeats: u32,
+    ) -> Result<T, Error> {
+        let Operation { name, template, .. } = request.operation;
+        let span = child_span!(
+            "linode",
+            otel.name = format!("{} {template}", request.method),
+            otel.kind = "client",
+            otel.status_code = Empty,
+            linode.operation = name,
+            http.request.method = %request.method,
+            http.request.resend_count = (repeats > 0).then_some(i64::from(repeats)),
+            http.response.status_code = Empty,
+            url.template = template,
+            url.path = request.path,
+        );
+        let (shared, fence) = (self.gateway.shared.clone(), self.owner.as_ref().map(|(fence, _)| fence.clone()));
+        let sending = actix::spawn(send(shared, fence, turn, request).instrument(span));
+        self.waiting(Priority::Join, sending).await?.map_err(|_| Error::Stopped)?
+    }
+}
+
+async fn send<T: DeserializeOwned>(
+    shared: Arc<Shared>,
+    fence: Option<Fence>,
+    mut turn: Turn,
+    request: Request<T>,
+) -> Result<T, Error> {
+    let _connection = shared.connections.acquire().await;
+    let write = match (request.is_write(), fence) {
+        (false, _) => None,
+        (true, Some(fence)) => Some(fence.begin_write()?),
+        (true, None) => return Err(Error::Stopped),
+    };
+    let began = Instant::now();
+    let linode::Attempt { result, rate } = shared.client.send(&request).await;
+
+    let error = result.as_ref().err();
+    let throttled = error.and_then(linode::Error::refusal).filter(|refusal| refusal.status == 429);
+    turn.outcome =
+        Outcome::Sent { report: rate, pause: throttled.map(|it| it.retry_after.unwrap_or(PAUSE_WITHOUT_ADVICE)) };
+    if let Some(write) = write.filter(|_| error.is_some_and(linode::Error::may_land_late)) {
+        write.lost();
+    }
+    if error.is_some_and(linode::Error::is_unreachable) {
+        shared.silence.notify_one();
+    }
+
+    let status = error.map_or(Some(200), linode::Error::status);
+    let bucket: &str = request.operation.class.into();
+    metrics::LINODE_ATTEMPTS.with_label_values(&[bucket, &status.map_or("none".into(), |code| code.to_string())]).inc();
+    metrics::LINODE_TIME.with_label_values(&[bucket]).observe(began.elapsed().as_secs_f64());
+    Span::current().record("http.response.status_code", status.map(i64::from));
+    Span::current().record("otel.status_code", error.map(|_| "error"));
+    Ok(result?)
+}
+
+fn counted<T>(operation: &'static str, result: Result<T, Error>) -> Result<T, Error> {
+    if !result.as_ref().is_err_and(Error::is_interruption) {
+        metrics::LINODE_OPERATIONS.with_label_values(&[operation, if result.is_ok() { "ok" } else { "error" }]).inc();
+    }
+    result
+}

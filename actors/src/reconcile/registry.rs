@@ -1,0 +1,123 @@
+//! The actors of one kind on this replica.
+
+use std::{num::NonZeroUsize, rc::Rc, sync::Arc};
+
+use actix::Addr;
+use dashmap::DashMap;
+use opentelemetry::trace::SpanContext;
+use plan::budget::Priority;
+use tokio::sync::Semaphore;
+
+use super::{
+    Cause, Inbox, Reconciler,
+    worker::{Signal, Worker},
+};
+use crate::{Context, metrics, ownership::Fence, supervise::supervise};
+
+/// How many reconciles of one kind run at once.
+#[derive(Clone, Copy, Debug)]
+pub enum Concurrency {
+    /// Set by an operator: so many at most, with background checks counted apart.
+    Exactly(NonZeroUsize),
+    /// So many for each level of urgency, so that work that waits for budget holds up nothing more urgent.
+    PerPriority(usize),
+}
+
+pub struct Registry<R: Reconciler>(Rc<Shared<R>>);
+
+pub(super) struct Shared<R: Reconciler> {
+    pub context: Arc<Context>,
+    entries: DashMap<R::Key, Entry<R>>,
+    /// For urgent work, fan-out and background checks.
+    slots: [Arc<Semaphore>; 3],
+}
+
+struct Entry<R: Reconciler> {
+    address: Addr<Worker<R>>,
+    inbox: Arc<Inbox>,
+    fence: Fence,
+}
+
+impl<R: Reconciler> Registry<R> {
+    pub fn new(context: Arc<Context>, concurrency: Concurrency) -> Self {
+        let pool = |size: usize| Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
+        let slots = match concurrency {
+            Concurrency::Exactly(size) => {
+                let foreground = pool(size.get());
+                [foreground.clone(), foreground, pool(size.get())]
+            }
+            Concurrency::PerPriority(size) => [pool(size), pool(size), pool(size)],
+        };
+        let shared = Shared { context, entries: DashMap::new(), slots };
+        shared.count();
+        Self(Rc::new(shared))
+    }
+
+    /// Starts the actor if need be. Does nothing when the key's shard is not held.
+    pub fn wake(&self, key: &R::Key, cause: Cause, links: &[SpanContext]) {
+        if let Some(entry) = self.0.entries.get(key).filter(|entry| self.0.is_current(entry)) {
+            return entry.wake(cause, links);
+        }
+        let Some(fence) = self.0.context.ownership.fence(R::shard(key)) else { return };
+        let inbox = Arc::new(Inbox::default());
+        inbox.put(cause, links);
+        let address = supervise(R::KIND, Worker::new(key.clone(), self.0.clone(), inbox.clone(), fence.clone()));
+        if let Some(former) = self.0.entries.insert(key.clone(), Entry { address, inbox, fence }) {
+            former.address.do_send(Signal::Stop);
+        }
+        self.0.count();
+    }
+
+    /// Wakes the actors that run, and starts none.
+    pub fn wake_all(&self, cause: Cause, links: &[SpanContext]) {
+        self.0.entries.iter().for_each(|entry| entry.wake(cause, links));
+    }
+
+    pub fn runs(&self, key: &R::Key) -> bool {
+        self.0.entries.contains_key(key)
+    }
+
+    /// Stops the actors whose tenure has ended.
+    pub fn prune(&self) {
+        self.0.entries.retain(|_, entry| {
+            let current = self.0.is_current(entry);
+            if !current {
+                entry.address.do_send(Signal::Stop);
+            }
+            current
+        });
+        self.0.count();
+    }
+}
+
+impl<R: Reconciler> Entry<R> {
+    fn wake(&self, cause: Cause, links: &[SpanContext]) {
+        if self.inbox.put(cause, links) {
+            self.address.do_send(Signal::Wake);
+        }
+    }
+}
+
+impl<R: Reconciler> Shared<R> {
+    pub fn slots(&self, priority: Priority) -> Arc<Semaphore> {
+        let [urgent, fan_out, background] = &self.slots;
+        match priority {
+            Priority::Join | Priority::Edit => urgent.clone(),
+            Priority::FanOut => fan_out.clone(),
+            Priority::Background => background.clone(),
+        }
+    }
+
+    pub fn forget(&self, key: &R::Key, inbox: &Arc<Inbox>) {
+        self.entries.remove_if(key, |_, entry| Arc::ptr_eq(&entry.inbox, inbox));
+        self.count();
+    }
+
+    fn is_current(&self, entry: &Entry<R>) -> bool {
+        self.context.ownership.fence(entry.fence.shard()).as_ref() == Some(&entry.fence)
+    }
+
+    fn count(&self) {
+        metrics::ACTORS.with_label_values(&[R::KIND]).set(self.entries.len() as i64);
+    }
+}
