@@ -5,6 +5,7 @@ pub mod config;
 mod context;
 mod controller;
 pub mod delays;
+mod dispatch;
 mod error;
 pub mod gateway;
 mod listing;

@@ -156,7 +156,7 @@ impl Fence {
     /// Waits for a permit. Never returns once the tenure has ended.
     pub async fn opened(&self) {
         let mut permit = self.0.permit.subscribe();
-        _ = permit.wait_for(|permit| matches!(*permit, Permit::Until(end) if uptime() < *end)).await;
+        _ = permit.wait_for(|permit| matches!(*permit, Permit::Until(end) if uptime() < end)).await;
     }
 
     pub fn begin_write(&self) -> Result<Write, Fenced> {

@@ -73,7 +73,7 @@ impl Writer {
     }
 
     async fn stored<T: Kind>(&self, store: &Store<T>, call: Call) -> Result<Versioned<T>, Error> {
-        let Slim { item, .. } = self.call(call).await?;
+        let item = self.call::<Slim<T>>(call).await?.item;
         store.refresh(item.clone());
         Ok(item)
     }
