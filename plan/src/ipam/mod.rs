@@ -1,5 +1,9 @@
 //! Pod CIDRs: how the pool is cut, and which Node gets which block.
 
 mod layout;
+mod ledger;
+mod pool;
 
 pub use layout::{Layout, LayoutError};
+pub use ledger::{Ledger, NodeKey, Predecessor, Refusal, Sighting, preview};
+pub use pool::Usage;

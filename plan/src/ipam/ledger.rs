@@ -1,0 +1,189 @@
+//! One allocator's account of which Node has, or may be about to have, which block.
+//!
+//! No block is given twice as long as the caller keeps three rules:
+//!
+//! 1. It starts a new ledger from a consistent list, made after it acquired the allocator's shard.
+//! 2. It patches a Node only on a `resourceVersion` that it read before it checked the fence. Any later change to that
+//!    Node then voids the patch, however long it is delayed.
+//! 3. It passes only the API server's own answers to [`Ledger::confirm`], never a cache's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ipnet::{IpNet, Ipv4Net};
+
+use super::Layout;
+use super::pool::{Pool, Usage};
+
+/// One life of a Node. A Node that registers again under its name is another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeKey {
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
+}
+
+/// A Node as it was at some time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub key: NodeKey,
+    pub version: Arc<str>,
+    pub cidrs: Vec<IpNet>,
+    pub terminating: bool,
+}
+
+/// Whether an earlier allocator could have a patch in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Predecessor {
+    Possible,
+    /// The Leases show none.
+    Unrecorded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Some [`Ledger::suspects`] are left.
+    TakingOver,
+    /// The Node has a CIDR, is being deleted or is gone.
+    NotWaiting,
+    PoolFull,
+}
+
+#[derive(Debug)]
+enum Account {
+    Empty,
+    /// A patch may have been sent, and it is the only block that the Node will ever be offered.
+    Reserved(Ipv4Net),
+    /// Pod CIDRs are immutable, so no later sighting can change this.
+    Assigned(Vec<Ipv4Net>),
+}
+
+impl Account {
+    fn ranges(&self) -> &[Ipv4Net] {
+        match self {
+            Account::Empty => &[],
+            Account::Reserved(block) => std::slice::from_ref(block),
+            Account::Assigned(ranges) => ranges,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Ledger {
+    pool: Pool,
+    accounts: BTreeMap<NodeKey, Account>,
+    waiting: BTreeSet<NodeKey>,
+    /// Nodes that had no CIDR in the first list, with their version then.
+    suspects: BTreeMap<NodeKey, Arc<str>>,
+}
+
+impl Ledger {
+    pub fn take_over(layout: Layout, listed: &[Sighting], predecessor: Predecessor) -> Ledger {
+        let (accounts, waiting, suspects) = Default::default();
+        let mut ledger = Ledger { pool: Pool::new(layout), accounts, waiting, suspects };
+        listed.iter().for_each(|node| ledger.observe(node));
+        // A CIDR on any Node is the trace of an allocator that ran without Leases.
+        if predecessor == Predecessor::Possible || listed.iter().any(|node| !node.cidrs.is_empty()) {
+            let bare = listed.iter().filter(|node| node.cidrs.is_empty());
+            ledger.suspects = bare.map(|node| (node.key.clone(), node.version.clone())).collect();
+        }
+        ledger
+    }
+
+    /// Keeps the last block back for good if the pool ends where `subnet` does, since the VPC reserves that address.
+    pub fn withhold_end_of(&mut self, subnet: Ipv4Net) {
+        if subnet.broadcast() == self.pool.layout().pool().broadcast() {
+            self.pool.occupy(subnet.broadcast().into());
+        }
+    }
+
+    /// Replaces the addresses and ranges in use by others. Blocks that overlap them are given out last.
+    pub fn avoid(&mut self, in_use: impl IntoIterator<Item = Ipv4Net>) {
+        self.pool.avoid(in_use);
+    }
+
+    /// Takes note of a sighting of any age. This never frees a block that a Node has.
+    pub fn observe(&mut self, node: &Sighting) {
+        let is_new = !self.accounts.contains_key(&node.key);
+        let account = self.accounts.entry(node.key.clone()).or_insert(Account::Empty);
+        if !node.cidrs.is_empty() && !matches!(account, Account::Assigned(_)) {
+            let ipv4 = |cidr: &IpNet| if let IpNet::V4(range) = cidr { Some(range.trunc()) } else { None };
+            let ranges: Vec<Ipv4Net> = node.cidrs.iter().filter_map(ipv4).collect();
+            if account.ranges() != ranges {
+                ranges.iter().for_each(|range| self.pool.occupy(*range));
+                account.ranges().iter().for_each(|range| self.pool.release(*range));
+            }
+            *account = Account::Assigned(ranges);
+            self.suspects.remove(&node.key);
+        }
+        if node.terminating || !node.cidrs.is_empty() {
+            self.waiting.remove(&node.key);
+        } else if is_new {
+            self.waiting.insert(node.key.clone());
+        }
+    }
+
+    /// Takes note of what the API server answered under the name of `key`, to a request made after `key` was known.
+    pub fn confirm(&mut self, key: &NodeKey, answer: Option<&Sighting>) {
+        answer.inspect(|node| self.observe(node));
+        match answer.filter(|node| node.key == *key) {
+            Some(node) if self.suspects.get(key) == Some(&node.version) => return,
+            Some(_) => {}
+            None => {
+                let account = self.accounts.remove(key).unwrap_or(Account::Empty);
+                account.ranges().iter().for_each(|range| self.pool.release(*range));
+                self.waiting.remove(key);
+            }
+        }
+        self.suspects.remove(key);
+    }
+
+    /// Nodes on which a predecessor's patch could still land, each with the version that has to be superseded first.
+    pub fn suspects(&self) -> impl Iterator<Item = (&NodeKey, &Arc<str>)> {
+        self.suspects.iter()
+    }
+
+    /// The Nodes that need a block, by name.
+    pub fn waiting(&self) -> impl Iterator<Item = &NodeKey> {
+        self.waiting.iter()
+    }
+
+    pub fn known(&self) -> impl Iterator<Item = &NodeKey> {
+        self.accounts.keys()
+    }
+
+    pub fn known_as(&self, name: &str) -> impl Iterator<Item = &NodeKey> {
+        let first = NodeKey { name: name.into(), uid: "".into() };
+        self.accounts.range(first..).map(|(key, _)| key).take_while(move |key| *key.name == *name)
+    }
+
+    /// The block to patch onto a Node. It stays that Node's until the Node has another or is confirmed gone.
+    pub fn reserve(&mut self, key: &NodeKey) -> Result<Ipv4Net, Refusal> {
+        if !self.suspects.is_empty() {
+            return Err(Refusal::TakingOver);
+        }
+        let account = self.accounts.get_mut(key).filter(|_| self.waiting.contains(key)).ok_or(Refusal::NotWaiting)?;
+        if let Account::Reserved(block) = account {
+            return Ok(*block);
+        }
+        let block = self.pool.take().ok_or(Refusal::PoolFull)?;
+        *account = Account::Reserved(block);
+        Ok(block)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.pool.usage()
+    }
+}
+
+/// The Nodes that an allocator starting now would serve, each with its IPv4 block, or `None` once the pool is full.
+/// `subnet` is the first configured VPC subnet, if it is known.
+pub fn preview(layout: &Layout, subnet: Option<Ipv4Net>, nodes: &[Sighting]) -> Vec<(NodeKey, Option<Ipv4Net>)> {
+    let mut ledger = Ledger::take_over(layout.clone(), &[], Predecessor::Unrecorded);
+    subnet.inspect(|subnet| ledger.withhold_end_of(*subnet));
+    nodes.iter().for_each(|node| ledger.observe(node));
+    let waiting: Vec<NodeKey> = ledger.waiting().cloned().collect();
+    waiting.into_iter().map(|key| (key.clone(), ledger.reserve(&key).ok())).collect()
+}
+
+#[cfg(test)]
+mod tests;
