@@ -13,6 +13,8 @@ pub struct Config {
     pub vpcs: VpcSelection,
     /// `None` unless the route controller runs.
     pub routes: Option<Routes>,
+    /// `Some` with `--allocate-node-cidrs`.
+    pub pod_cidrs: Option<plan::ipam::Layout>,
     /// `None` when `--controllers` leaves Services out.
     pub services: Option<Services>,
     pub policy: plan::service::Policy,

@@ -9,7 +9,7 @@ use crate::{
     cluster::{self, Version},
     delays::Delays,
     dispatch::{self, Crew},
-    metrics,
+    metrics, shards,
     supervise::vital_task,
 };
 
@@ -30,7 +30,9 @@ pub async fn run(
     }
     dispatch::start(&context, crews(&context));
     context.ownership.set_stores_synced(true);
+    let owner = shards::start(context.config.election.clone(), kube, context.ownership.clone());
     shutdown.await;
+    owner.shut_down().await;
     Ok(())
 }
 

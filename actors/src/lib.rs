@@ -12,6 +12,7 @@ mod listing;
 pub mod metrics;
 pub mod ownership;
 pub mod reconcile;
+pub mod shards;
 pub mod supervise;
 pub mod vpcs;
 

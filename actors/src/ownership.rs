@@ -5,7 +5,7 @@
 use std::{
     sync::{
         Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -55,6 +55,7 @@ impl Ownership {
             shard,
             permit: watch::Sender::new(Permit::Until(Duration::ZERO)),
             writes: AtomicUsize::new(0),
+            first: AtomicBool::new(false),
             unsettled_until: Mutex::new(forced.then(|| Instant::now() + self.request_timeout)),
             request_timeout: self.request_timeout,
         }));
@@ -111,6 +112,7 @@ struct Tenure {
     shard: Shard,
     permit: watch::Sender<Permit>,
     writes: AtomicUsize,
+    first: AtomicBool,
     unsettled_until: Mutex<Option<Instant>>,
     request_timeout: Duration,
 }
@@ -143,6 +145,16 @@ impl Fence {
             }
             live
         });
+    }
+
+    /// Records that the shard never had a holder before.
+    pub fn mark_first(&self) {
+        self.0.first.store(true, Ordering::SeqCst);
+    }
+
+    /// True for one caller at most, since an actor that is restarted has had a predecessor: itself.
+    pub fn take_first(&self) -> bool {
+        self.0.first.swap(false, Ordering::SeqCst)
     }
 
     pub fn is_open(&self) -> bool {

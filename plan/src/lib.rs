@@ -5,6 +5,7 @@ pub mod budget;
 pub mod hash;
 pub mod ipam;
 pub mod labels;
+pub mod lease;
 pub mod node;
 pub mod service;
 pub mod shard;

@@ -1,0 +1,177 @@
+//! The shards of one replica: which to take, which to give up, and what to tell the rest of the process.
+
+use super::peers::Peers;
+use super::records::{Claim, Listing, Seat, Slot, Term, Write};
+use super::targets::{Placement, targets};
+use super::{Moment, Timings};
+use crate::shard::Shard;
+
+/// The rest of the process, as the protocol sees it.
+pub trait Host {
+    /// Whether the stores are complete enough to act on.
+    fn is_synced(&self) -> bool;
+    fn reaches_linode(&self) -> bool;
+    /// Every acquired shard may start writes until then.
+    fn extend(&mut self, until: Moment);
+    /// Starts the shard's actors afresh.
+    fn acquire(&mut self, shard: Shard, handover: Handover);
+    /// Stops them. No write for the shard may start once this has returned.
+    fn retire(&mut self, shard: Shard);
+    /// What is left of a retired shard's writes.
+    fn drain(&self, shard: Shard) -> Drain;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Handover {
+    /// Nobody has held the shard before, and no other controller came before the fleet.
+    First,
+    /// The last holder left nothing in flight.
+    Graceful,
+    /// A write of an earlier holder may still land.
+    Forced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drain {
+    /// Replies are awaited.
+    Busy,
+    /// None is awaited, but a write whose reply was lost, or an earlier holder's, may still land.
+    Unsettled,
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Elsewhere,
+    /// Nobody has held it since then.
+    Free(Moment),
+    Held(Term),
+    /// There is no way back to `Held`, because a release whose reply was lost can land at any time.
+    Draining {
+        since: Moment,
+        term: Term,
+    },
+}
+
+/// What one tick knows when it has renewed its member Lease.
+pub(super) struct Situation<'a> {
+    pub listing: &'a Listing,
+    pub peers: &'a Peers,
+    pub timings: &'a Timings,
+    pub seat: Seat,
+    /// `None` while the fleet does not hold the leader Lease.
+    pub term: Option<Term>,
+    pub leaving: bool,
+    pub now: Moment,
+}
+
+#[derive(Debug)]
+pub(super) struct Holdings([State; Shard::COUNT]);
+
+impl Holdings {
+    pub fn new() -> Holdings {
+        Holdings([State::Elsewhere; Shard::COUNT])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.0.iter().any(|state| matches!(state, State::Held(_) | State::Draining { .. }))
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.0.iter().any(|state| matches!(state, State::Draining { .. }))
+    }
+
+    /// Drops what the listing no longer grants. This has to come before the permit is extended.
+    ///
+    /// A shard from another term goes too, even if it is still ours: its actors know nothing of what the other
+    /// controller did meanwhile. [`Holdings::plan`] starts them again.
+    pub fn observe(
+        &mut self,
+        owners: &Placement,
+        me: Option<Slot>,
+        term: Option<Term>,
+        now: Moment,
+        host: &mut impl Host,
+    ) {
+        for ((shard, state), owner) in Shard::all().zip(&mut self.0).zip(owners) {
+            let ours = me.is_some() && *owner == me;
+            *state = match *state {
+                State::Held(since) if ours && Some(since) == term => continue,
+                State::Draining { .. } if ours => continue,
+                State::Free(_) if owner.is_none() && term.is_some() => continue,
+                before => {
+                    if let State::Held(_) = before {
+                        host.retire(shard);
+                    }
+                    if owner.is_none() { State::Free(now) } else { State::Elsewhere }
+                }
+            };
+        }
+    }
+
+    pub fn retire_all(&mut self, now: Moment, host: &mut impl Host) {
+        Shard::all().for_each(|shard| self.retire(shard, now, host));
+    }
+
+    fn retire(&mut self, shard: Shard, now: Moment, host: &mut impl Host) {
+        if let State::Held(term) = self.0[shard.index()] {
+            host.retire(shard);
+            self.0[shard.index()] = State::Draining { since: now, term };
+        }
+    }
+
+    /// The releases and acquisitions to send now.
+    pub fn plan(&mut self, at: &Situation, owners: &Placement, host: &mut impl Host) -> Vec<Write> {
+        let me = at.seat.slot;
+        let ready: Vec<Slot> = at.listing.occupied().filter(|(_, member)| member.ready).map(|(slot, _)| slot).collect();
+        let proven: Vec<Slot> = ready.iter().copied().filter(|slot| *slot == me || at.peers.is_proven(*slot)).collect();
+        let keep = targets(owners, &proven);
+        let take = if proven == ready || !owners.contains(&None) { keep } else { targets(owners, &ready) };
+        let term = at.term.filter(|_| host.is_synced() && !at.leaving);
+
+        let mut writes = Vec::new();
+        for shard in Shard::all() {
+            let index = shard.index();
+            if owners[index] == Some(me) {
+                // Ours, yet not running: the reply to its acquisition was lost, or the term has changed.
+                if let (State::Elsewhere | State::Free(_), Some(term)) = (self.0[index], term) {
+                    self.0[index] = State::Held(term);
+                    host.acquire(shard, Handover::Forced);
+                }
+                if keep[index].is_some_and(|target| target != me) {
+                    self.retire(shard, at.now, host);
+                }
+            }
+            let claim = match self.0[index] {
+                State::Free(since) if term.is_some() => {
+                    let wanted = take[index].is_none_or(|target| target == me);
+                    (wanted || at.now >= since + at.timings.renew_deadline).then_some(Claim::Held(at.seat))
+                }
+                State::Draining { since, term } => match host.drain(shard) {
+                    Drain::Done => Some(Claim::Released(term)),
+                    Drain::Busy if at.now < since + at.timings.drain_limit() => None,
+                    Drain::Busy | Drain::Unsettled => Some(Claim::Unsettled),
+                },
+                _ => None,
+            };
+            writes.extend(claim.map(|claim| Write::Shard { shard, over: at.listing.shard_version(shard), claim }));
+        }
+        writes
+    }
+
+    /// Starts a shard whose Lease we have just written over what `listing` shows.
+    pub fn acquired(&mut self, shard: Shard, listing: &Listing, term: Term, host: &mut impl Host) {
+        let handover = match &listing.shards[shard.index()] {
+            None if term == Term(0) => Handover::First,
+            Some(lease) if lease.value == Claim::Released(term) => Handover::Graceful,
+            _ => Handover::Forced,
+        };
+        self.0[shard.index()] = State::Held(term);
+        host.acquire(shard, handover);
+    }
+
+    pub fn released(&mut self, shard: Shard) {
+        self.0[shard.index()] = State::Elsewhere;
+    }
+}
