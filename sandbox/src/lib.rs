@@ -8,9 +8,14 @@
 //!
 //! Everything listens on loopback unless asked otherwise, and nothing outlives the process that started it.
 
+pub mod audit;
+mod bench;
+pub mod cli;
 pub mod control_plane;
+mod demo;
 pub mod host;
 pub mod simulator;
+mod soak;
 pub mod tools;
 pub mod world;
 

@@ -50,6 +50,17 @@ impl Launch {
         self.flags(SHORT_LEASES)
     }
 
+    /// Allocates IPv4 pod CIDRs and routes them in the VPC of [`World::add_cluster_subnet`].
+    pub fn routed(self) -> Self {
+        self.flags([
+            "--vpc-names=k8s",
+            "--enable-route-controller",
+            "--allocate-node-cidrs",
+            "--cluster-cidr=10.128.0.0/9",
+            "--disable-ipv6-node-cidr-allocation",
+        ])
+    }
+
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.variables.insert(name.to_owned(), Some(value.into()));
         self
@@ -104,7 +115,10 @@ impl World {
         let port = match launch.serving {
             Serving::Off => None,
             Serving::AnyPort => Some(Port::reserve()?),
-            Serving::On(number) => Some(Port::exactly(number)?),
+            Serving::On(number) => {
+                replicas.iter().filter(|replica| !replica.is_alive()).for_each(Replica::release_port);
+                Some(Port::exactly(number)?)
+            }
         };
 
         let (mut command, token) = self.controller_command(&name, launch, linode);
@@ -115,7 +129,7 @@ impl World {
         }
         let log = self.plane.scratch().path().join(format!("{name}.log"));
         let process = Process::spawn(command.args(&launch.flags), log)?;
-        let replica = Replica(Arc::new(Parts { name, token, process, port, links }));
+        let replica = Replica(Arc::new(Parts { name, token, process, port: port.into(), links }));
         replicas.push(replica.clone());
         Ok(replica)
     }

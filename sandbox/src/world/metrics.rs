@@ -1,5 +1,9 @@
 //! Figures out of a Prometheus text exposition.
 
+use anyhow::Result;
+
+use super::World;
+
 #[derive(Clone, Debug)]
 pub struct Metrics(pub String);
 
@@ -15,6 +19,17 @@ impl Metrics {
             selected.then(|| value.parse::<f64>().ok())?
         };
         self.0.lines().filter_map(value).reduce(|sum, value| sum + value)
+    }
+}
+
+impl World {
+    /// The sum of a metric over the living replicas, or `None` if none of them has it.
+    pub async fn fleet_metric(&self, name: &str) -> Result<Option<f64>> {
+        let mut sums = Vec::new();
+        for replica in self.living_replicas() {
+            sums.extend(replica.metrics().await?.sum(name, &[]));
+        }
+        Ok(sums.into_iter().reduce(|total, sum| total + sum))
     }
 }
 

@@ -6,6 +6,7 @@
 mod launch;
 mod metrics;
 pub mod nodes;
+mod ownership;
 mod replica;
 pub mod services;
 mod waiting;
@@ -24,9 +25,11 @@ use serde_json::Value;
 
 pub use self::launch::{Launch, SHORT_LEASES};
 pub use self::metrics::Metrics;
+pub use self::ownership::Ownership;
 pub use self::replica::Replica;
 pub use self::waiting::PATIENCE;
 use crate::control_plane::Options;
+use crate::simulator::Id;
 use crate::{ControlPlane, Simulator, lock};
 
 pub const NAMESPACE: &str = "default";
@@ -58,6 +61,11 @@ impl World {
     /// A client with every right.
     pub fn client(&self) -> Client {
         self.plane.client()
+    }
+
+    /// Adds the VPC that [`Launch::routed`] names, and returns the id of its subnet.
+    pub fn add_cluster_subnet(&self) -> Result<Id> {
+        Ok(self.cloud.add_subnet("k8s", "default", "10.0.0.0/8")?.id)
     }
 
     /// Every replica ever started, in order.

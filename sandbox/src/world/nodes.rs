@@ -13,6 +13,7 @@ use crate::NewInstance;
 use crate::simulator::Instance;
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const EXCLUDED_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 impl World {
     pub fn nodes(&self) -> Api<Node> {

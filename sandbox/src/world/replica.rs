@@ -1,13 +1,14 @@
 //! One process of the controller under test.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Metrics;
 use crate::host::{Port, Process, Relay};
+use crate::lock;
 
 /// A handle that is cheap to clone. Signals, the log and resource figures are those of its [`Process`].
 #[derive(Clone, Debug)]
@@ -18,7 +19,7 @@ pub(super) struct Parts {
     pub name: String,
     pub token: String,
     pub process: Process,
-    pub port: Option<Port>,
+    pub port: Mutex<Option<Port>>,
     pub links: Option<Links>,
 }
 
@@ -45,8 +46,13 @@ impl Replica {
     }
 
     pub fn url(&self) -> Result<String> {
-        let port = self.0.port.as_ref().context("the replica was started without Launch::serving")?;
-        Ok(format!("https://{}", port.address()))
+        let address = lock(&self.0.port).as_ref().map(Port::address);
+        Ok(format!("https://{}", address.context("the replica was started without Launch::serving")?))
+    }
+
+    /// Lets a successor serve on the port of a replica that has ended.
+    pub(super) fn release_port(&self) {
+        *lock(&self.0.port) = None;
     }
 
     /// The status and body of an anonymous request to its HTTPS port.

@@ -139,3 +139,7 @@ pub fn node_port(service: &Service, port: u16) -> Option<u16> {
 pub fn annotation<'a>(service: &'a Service, key: &str) -> Option<&'a str> {
     service.metadata.annotations.as_ref()?.get(&format!("{ANNOTATION_PREFIX}{key}")).map(String::as_str)
 }
+
+pub fn is_load_balancer(service: &Service) -> bool {
+    service.spec.as_ref().and_then(|spec| spec.type_.as_deref()) == Some("LoadBalancer")
+}

@@ -1,9 +1,11 @@
 //! Polling, with failures that show what the replicas were doing.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
 
 use super::World;
 
@@ -71,6 +73,17 @@ impl World {
             Ok(())
         })
         .await
+    }
+
+    /// Writes each replica's log and the Linode calls into `directory`.
+    pub fn save_evidence(&self, directory: &Path) -> Result<()> {
+        std::fs::create_dir_all(directory)?;
+        for replica in self.replicas() {
+            std::fs::write(directory.join(format!("{}.log", replica.name())), replica.log())?;
+        }
+        let now = Timestamp::now();
+        let lines = self.cloud.calls().into_iter().map(|call| format!("{:.3} {call}\n", now - call.at.elapsed()));
+        Ok(std::fs::write(directory.join("linode-calls.log"), lines.collect::<String>())?)
     }
 
     /// The last refused Linode calls and the end of the latest replicas' logs.

@@ -1,0 +1,58 @@
+//! The fleet wants all it can get while another client of the same user steadily spends half of each allowance.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::Options;
+use super::report::Bound::Below;
+use super::report::{Findings, ratio};
+use super::rig::Rig;
+use crate::host::background::Task;
+use crate::simulator::{Call, Limit};
+
+const TOKEN: &str = "token-neighbour";
+const WINDOWS_TO_LEARN: u32 = 2;
+const WINDOWS_MEASURED: u32 = 2;
+
+pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
+    let rig = Rig::open(options).await?;
+    rig.start(options.replicas, Rig::launch())?;
+    let (_, services) = rig.populate().await?;
+
+    // The very operations that the fleet uses, so that they compete under either reading of the limits.
+    let (cloud, limits) = (&rig.world.cloud, options.limits());
+    let own = cloud.owner("POST", "/nodebalancers", serde_json::json!({"region": crate::simulator::REGION}))?;
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let _neighbour = [
+        spend_half(client.put(format!("{}/nodebalancers/{}", cloud.url(), own["id"])).body("{}"), limits.default),
+        spend_half(client.get(format!("{}/nodebalancers?page_size=25", cloud.url())), limits.list),
+    ];
+    let start = Instant::now() + options.window() * WINDOWS_TO_LEARN;
+    let period = start..start + options.window() * WINDOWS_MEASURED;
+    // Edits that wait for budget when the period ends are of no interest.
+    if let Ok(outcome) = tokio::time::timeout_at(period.end.into(), rig.edit_for(&services, period.clone())).await {
+        outcome?;
+    }
+
+    let calls = cloud.calls().into_iter().filter(|call| period.contains(&call.at));
+    let (neighbour, fleet): (Vec<Call>, Vec<Call>) = calls.partition(|call| call.token == TOKEN);
+    for (who, calls) in [("fleet", fleet), ("neighbour", neighbour)] {
+        let refused = calls.iter().filter(|call| call.status == Some(429)).count();
+        findings.note(&format!("{who}_calls_per_window"), ratio(calls.len(), f64::from(WINDOWS_MEASURED)));
+        findings.claim(&format!("{who}_refused_percent"), ratio(100 * refused, calls.len()), Below(1.0));
+    }
+    Ok(())
+}
+
+/// Repeats a request at an even pace, whatever the answers say.
+fn spend_half(request: reqwest::RequestBuilder, limit: Limit) -> Task {
+    let request = request.bearer_auth(TOKEN);
+    Task::spawn(async move {
+        let mut pace = tokio::time::interval(limit.window * 2 / limit.calls);
+        while let Some(request) = request.try_clone() {
+            pace.tick().await;
+            tokio::spawn(async { request.send().await?.bytes().await });
+        }
+    })
+}

@@ -1,0 +1,141 @@
+//! `linode-ccm demo`: three replicas serve a small cluster, and two of them take over from the third.
+
+mod view;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kube::ResourceExt;
+
+use self::view::View;
+use crate::audit::Knowledge;
+use crate::simulator::{Id, REGION};
+use crate::world::Ownership;
+use crate::{Launch, NewInstance, World};
+
+/// Where the Compose stack in `observability/` scrapes.
+const METRICS_PORTS: [u16; 3] = [10261, 10262, 10263];
+
+/// A name, ports and annotations.
+type Manifest = (&'static str, &'static [u16], &'static [(&'static str, &'static str)]);
+
+const SERVICES: &[Manifest] = &[
+    ("web", &[80, 443], &[]),
+    ("api", &[8080], &[("default-protocol", "http")]),
+    ("shop", &[443], &[("throttle", "10")]),
+    ("mail", &[25, 587], &[]),
+    ("admin", &[443], &[("firewall-acl", r#"{"allowList": {"ipv4": ["192.0.2.0/24"]}}"#)]),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Keep running afterwards, with a kubeconfig to play with and metrics on ports 10261 to 10263
+    #[arg(long)]
+    keep: bool,
+}
+
+struct Demo {
+    world: World,
+    view: View,
+    subnet: Id,
+    known: Knowledge,
+    keep: bool,
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let mut view = View::new();
+    view.say("Starting etcd, kube-apiserver and a simulated Linode account");
+    let world = World::open(std::env::current_exe()?).await?;
+    world.cloud.set_latency(Duration::from_millis(100));
+    let subnet = world.add_cluster_subnet()?;
+    let mut demo = Demo { world, view, subnet, known: Knowledge::default(), keep: options.keep };
+    demo.build_cluster().await?;
+    let freed_port = demo.lose_a_replica().await?;
+    demo.view.say("The demo passed: every Node is routed, every Service kept its NodeBalancer, nothing is left over");
+    if options.keep { demo.stay(freed_port).await } else { Ok(()) }
+}
+
+impl Demo {
+    async fn build_cluster(&mut self) -> Result<()> {
+        for port in METRICS_PORTS {
+            self.start_replica(port)?;
+        }
+        self.view.follow(&self.world, "Three replicas share out 64 shards", self.world.await_spread()).await?;
+
+        for _ in 0..5 {
+            self.join_node().await?;
+        }
+        let audit = self.world.await_audit(&self.known);
+        self.view.follow(&self.world, "Five Nodes join, and get a pod CIDR and a VPC route each", audit).await?;
+
+        for (name, ports, annotations) in SERVICES {
+            self.world.create_service(name, ports, annotations).await?;
+        }
+        let audit = self.world.await_audit(&self.known);
+        let scene = self.view.follow(&self.world, "Five Services get a NodeBalancer each", audit).await?;
+        let served = scene.services.iter().filter_map(|service| Some((service.uid()?, scene.balancer_of(service)?.id)));
+        self.known.balancers.extend(served);
+        self.view.show(&self.world).await
+    }
+
+    /// Kills the owner of the Service `web`, and returns the metrics port that goes with it.
+    async fn lose_a_replica(&mut self) -> Result<u16> {
+        let ownership = Ownership::read(&self.world).await?;
+        let mut replicas = self.world.replicas().into_iter().zip(METRICS_PORTS);
+        let owner = replicas.find(|(replica, _)| ownership.of_service("web") == Some(replica.name()));
+        let (victim, port) = owner.context("no replica owns the Service web")?;
+        victim.kill();
+        self.world.set_ports("web", &[80, 443, 8443]).await?;
+        self.join_node().await?;
+        let step =
+            format!("{} is killed, its Service web gains a port and a Node joins: the others take over", victim.name());
+        let takeover = async {
+            self.world.await_spread().await?;
+            self.world.await_audit(&self.known).await
+        };
+        self.view.follow(&self.world, &step, takeover).await?;
+        self.view.show(&self.world).await?;
+        Ok(port)
+    }
+
+    async fn stay(&mut self, freed_port: u16) -> Result<()> {
+        self.start_replica(freed_port)?;
+        self.view.follow(&self.world, "A new replica joins", self.world.await_spread()).await?;
+        let instructions = format!(
+            "Running until Ctrl-C. In another terminal:\n\n  \
+             export KUBECONFIG={kubeconfig}\n  \
+             export LINODE_URL={url} LINODE_API_TOKEN=demo LINODE_REGION={REGION}\n  \
+             kubectl create service loadbalancer mine --tcp=80\n  \
+             {program} status --kubeconfig=$KUBECONFIG    # or plan, or doctor\n  \
+             curl -k https://127.0.0.1:{port}/metrics\n\n\
+             The replicas' logs are beside the kubeconfig.",
+            kubeconfig = self.world.plane.admin_kubeconfig().display(),
+            url = self.world.cloud.url(),
+            program = std::env::current_exe()?.display(),
+            port = METRICS_PORTS[0],
+        );
+        self.view.stay(&self.world, instructions).await
+    }
+
+    fn start_replica(&self, metrics_port: u16) -> Result<()> {
+        let mut launch = Launch::new().routed().short_leases();
+        if self.keep {
+            let variables =
+                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            for (name, value) in variables.filter(|(name, _)| name.starts_with("OTEL_")) {
+                launch = launch.env(&name, value);
+            }
+            launch = launch.serving_on(metrics_port);
+        }
+        self.world.launch(&launch).map(drop)
+    }
+
+    /// Linodes of the two interface generations take turns.
+    async fn join_node(&mut self) -> Result<()> {
+        let number = self.known.nodes.len() + 1;
+        let instance = NewInstance::new(format!("node-{number}")).in_subnet(self.subnet);
+        let instance = if number.is_multiple_of(2) { instance.with_linode_interfaces() } else { instance };
+        self.known.nodes.insert(self.world.join(instance).await?.label);
+        Ok(())
+    }
+}
