@@ -54,20 +54,21 @@ impl Tool {
     }
 
     /// A directory of the cache and the conda-forge packages that fill it.
-    fn conda_packages(self) -> (&'static str, &'static [&'static str]) {
-        match self {
+    fn conda_packages(self) -> Result<(&'static str, &'static [&'static str])> {
+        Ok(match self {
             Self::Etcd | Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => {
                 ("kubernetes-1.34", &["kubernetes-server=1.34", "etcd"])
             }
             Self::Kubectl => ("kubectl-1.34", &["kubernetes-client=1.34"]),
             Self::Helm => ("helm", &["kubernetes-helm"]),
-            Self::Prometheus | Self::Promtool => ("prometheus", &["prometheus"]),
-        }
+            Self::Prometheus => ("prometheus", &["prometheus"]),
+            Self::Promtool => bail!("conda-forge lacks it; Prometheus's own releases and Debian's package have it"),
+        })
     }
 
     fn cached(self) -> Result<PathBuf> {
         let cache = cache_directory()?;
-        let (name, packages) = self.conda_packages();
+        let (name, packages) = self.conda_packages()?;
         let (from_conda, from_envtest) = (cache.join(name), cache.join(envtest::RELEASE));
         let program = |prefix: &Path| prefix.join("bin").join(self.name());
         let complete = || [&from_conda, &from_envtest].into_iter().find(|it| is_filled(it) && program(it).exists());
