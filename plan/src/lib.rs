@@ -3,6 +3,7 @@
 pub mod bgp;
 pub mod budget;
 pub mod hash;
+pub mod inventory;
 pub mod ipam;
 pub mod labels;
 pub mod lease;

@@ -1,0 +1,204 @@
+//! The inventory actor: answers questions about instances, and makes one batch of reads for all that have to wait.
+
+mod read;
+
+use std::{sync::Arc, time::Duration};
+
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, Supervised, fut};
+use ipnet::Ipv4Net;
+use linode::InstanceId;
+use plan::{
+    inventory::{Answer, Catalog, Need, Question, Survey},
+    node::Rules,
+};
+use tokio::{sync::oneshot, time::Instant};
+use tracing::{Instrument, Span};
+
+use self::read::Findings;
+use crate::{
+    Error,
+    delays::Delays,
+    gateway::{Gateway, Priority},
+    metrics,
+    reconcile::child_span,
+    supervise::supervise,
+    vpcs::Vpcs,
+};
+
+/// Lets the actors that one cause woke join one batch.
+const GATHERING: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+
+pub struct Inventory {
+    pub rules: Rules,
+    clerk: Addr<Clerk>,
+}
+
+impl Inventory {
+    pub fn start(gateway: Gateway, vpcs: Arc<Vpcs>, rules: Rules) -> Self {
+        let catalog = Catalog::new(rules.clone());
+        let clerk = Clerk { gateway, vpcs, rules: rules.clone(), catalog, waiters: Vec::new(), lanes: Default::default() };
+        Self { rules, clerk: supervise("inventory", clerk) }
+    }
+
+    /// A failed read is an error, never an absence.
+    pub async fn ask(&self, question: Question, priority: Priority) -> Result<Answer, Error> {
+        let (reply, answer) = oneshot::channel();
+        let span = child_span!("wait for the inventory");
+        self.clerk.do_send(Waiter { question, priority, reply, span: span.clone(), progress: Progress::New });
+        answer.instrument(span).await.map_err(|_| Error::Stopped)?
+    }
+
+    /// See [`Catalog::holder_of`]. It reads nothing.
+    pub async fn holder_of(&self, range: Ipv4Net) -> Option<(InstanceId, Option<String>)> {
+        self.clerk.send(HolderOf(range)).await.ok().flatten()
+    }
+}
+
+struct Waiter {
+    question: Question,
+    priority: Priority,
+    reply: oneshot::Sender<Result<Answer, Error>>,
+    span: Span,
+    progress: Progress,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    New,
+    InBatch,
+    /// A batch has not answered it, so targeted reads will not.
+    Missed,
+}
+
+impl Waiter {
+    /// Background reads stop when the budget is low, so they have a lane of their own.
+    fn lane(&self) -> usize {
+        usize::from(self.priority == Priority::Background)
+    }
+}
+
+impl Message for Waiter {
+    type Result = ();
+}
+
+struct HolderOf(Ipv4Net);
+
+impl Message for HolderOf {
+    type Result = Option<(InstanceId, Option<String>)>;
+}
+
+/// Runs one batch at a time.
+#[derive(Default)]
+struct Lane {
+    busy: bool,
+    rests_until: Option<Instant>,
+    /// `Some` since a batch failed.
+    retries: Option<Delays>,
+}
+
+struct Clerk {
+    gateway: Gateway,
+    vpcs: Arc<Vpcs>,
+    rules: Rules,
+    catalog: Catalog,
+    waiters: Vec<Waiter>,
+    lanes: [Lane; 2],
+}
+
+impl Clerk {
+    fn schedule(&mut self, lane: usize, ctx: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.lanes[lane].busy, true) {
+            let rest = self.lanes[lane].rests_until.map(|until| until.duration_since(Instant::now()));
+            ctx.run_later(rest.unwrap_or_default().max(GATHERING), move |clerk, ctx| clerk.begin(lane, ctx));
+        }
+    }
+
+    fn begin(&mut self, lane: usize, ctx: &mut Context<Self>) {
+        self.waiters.retain(|waiter| !waiter.reply.is_closed());
+        let (mut needs, mut priority, mut span) = (Vec::new(), Priority::Background, Span::none());
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.lane() == lane) {
+            let Err(need) = self.catalog.answer(&waiter.question) else { continue };
+            needs.push(Need { listing: need.listing || waiter.progress == Progress::Missed, ..need });
+            waiter.progress = Progress::InBatch;
+            priority = priority.min(waiter.priority);
+            // The calls appear in the trace of the first that has one.
+            if span.is_none() {
+                span = waiter.span.clone();
+            }
+        }
+        if needs.is_empty() {
+            self.lanes[lane].busy = false;
+            return;
+        }
+        let survey = Survey::meeting(&needs, &self.catalog);
+        let reading = read::carry_out(survey, self.gateway.reader(priority), self.vpcs.clone(), self.rules.tag.clone());
+        let reading = fut::wrap_future(reading.instrument(span));
+        ctx.spawn(reading.map(move |findings, clerk: &mut Self, ctx| clerk.finish(lane, findings, ctx)));
+    }
+
+    fn finish(&mut self, lane: usize, findings: Findings, ctx: &mut Context<Self>) {
+        let calls = findings.calls();
+        let failure = findings.file(&mut self.catalog).err();
+        for mut waiter in std::mem::take(&mut self.waiters) {
+            let was_read_for = waiter.lane() == lane && waiter.progress == Progress::InBatch;
+            match (self.catalog.answer(&waiter.question), &failure) {
+                (Ok(answer), _) => _ = waiter.reply.send(Ok(answer)),
+                (Err(_), Some(error)) if was_read_for => _ = waiter.reply.send(Err(error.clone())),
+                (Err(_), _) => {
+                    if was_read_for {
+                        waiter.progress = Progress::Missed;
+                    }
+                    self.waiters.push(waiter);
+                }
+            }
+        }
+        let state = &mut self.lanes[lane];
+        // A trickle of joins must not use up the lists that Services need.
+        let mut rest = (self.gateway.list_pace() * calls / 2).min(LONGEST_PAUSE);
+        if failure.is_some() {
+            rest = rest.max(state.retries.get_or_insert_with(|| Delays::doubling(FIRST_RETRY, LONGEST_RETRY)).advance());
+        } else {
+            state.retries = None;
+        }
+        (state.busy, state.rests_until) = (false, Some(Instant::now() + rest));
+        if self.waiters.iter().any(|waiter| waiter.lane() == lane) {
+            self.schedule(lane, ctx);
+        }
+    }
+}
+
+impl Actor for Clerk {
+    type Context = Context<Self>;
+}
+
+impl Supervised for Clerk {
+    fn restarting(&mut self, _: &mut Context<Self>) {
+        (self.catalog, self.waiters, self.lanes) = (Catalog::new(self.rules.clone()), Vec::new(), Default::default());
+    }
+}
+
+impl Handler<Waiter> for Clerk {
+    type Result = ();
+
+    fn handle(&mut self, waiter: Waiter, ctx: &mut Context<Self>) {
+        let answer = self.catalog.answer(&waiter.question);
+        metrics::count_lookup("inventory", answer.is_ok());
+        if let Ok(answer) = answer {
+            _ = waiter.reply.send(Ok(answer));
+        } else {
+            self.schedule(waiter.lane(), ctx);
+            self.waiters.push(waiter);
+        }
+    }
+}
+
+impl Handler<HolderOf> for Clerk {
+    type Result = Option<(InstanceId, Option<String>)>;
+
+    fn handle(&mut self, HolderOf(range): HolderOf, _: &mut Context<Self>) -> Self::Result {
+        self.catalog.holder_of(range)
+    }
+}
