@@ -36,8 +36,10 @@ pub async fn run(
     Ok(())
 }
 
-fn crews(_context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
-    Vec::new()
+fn crews(context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
+    let mut crews = Vec::new();
+    crews.extend(crate::allocator::crew(context));
+    crews
 }
 
 /// Fills the stores and checks the names of VPCs and subnets.

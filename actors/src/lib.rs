@@ -1,5 +1,6 @@
 //! The actors of linode-ccm: shards, gateway, inventory, Nodes, routes and Services.
 
+pub mod allocator;
 pub mod cluster;
 pub mod config;
 mod context;

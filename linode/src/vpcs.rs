@@ -72,6 +72,11 @@ pub fn ipv4_rows(id: VpcId) -> List<Row> {
     List::new("ListVPCIPAddresses", "/vpcs/{id}/ips", &[&id])
 }
 
+/// Those of every VPC.
+pub fn all_ipv6_rows() -> List<Row> {
+    List::new("ListVPCIPv6Addresses", "/vpcs/ipv6s", &[])
+}
+
 pub fn ipv6_rows(id: VpcId) -> List<Row> {
     List::new("ListVPCIPv6Addresses", "/vpcs/{id}/ipv6s", &[&id])
 }

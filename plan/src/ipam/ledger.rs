@@ -16,7 +16,7 @@ use super::Layout;
 use super::pool::{Pool, Usage};
 
 /// One life of a Node. A Node that registers again under its name is another.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeKey {
     pub name: Arc<str>,
     pub uid: Arc<str>,
@@ -143,17 +143,16 @@ impl Ledger {
     }
 
     /// The Nodes that need a block, by name.
-    pub fn waiting(&self) -> impl Iterator<Item = &NodeKey> {
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &NodeKey> {
         self.waiting.iter()
     }
 
-    pub fn known(&self) -> impl Iterator<Item = &NodeKey> {
+    pub fn known(&self) -> impl ExactSizeIterator<Item = &NodeKey> {
         self.accounts.keys()
     }
 
-    pub fn known_as(&self, name: &str) -> impl Iterator<Item = &NodeKey> {
-        let first = NodeKey { name: name.into(), uid: "".into() };
-        self.accounts.range(first..).map(|(key, _)| key).take_while(move |key| *key.name == *name)
+    pub fn is_waiting(&self, key: &NodeKey) -> bool {
+        self.waiting.contains(key)
     }
 
     /// The block to patch onto a Node. It stays that Node's until the Node has another or is confirmed gone.
@@ -170,16 +169,27 @@ impl Ledger {
         Ok(block)
     }
 
+    /// How many blocks cannot be given out.
+    pub fn taken(&self) -> u64 {
+        self.pool.taken()
+    }
+
     pub fn usage(&self) -> Usage {
         self.pool.usage()
     }
 }
 
 /// The Nodes that an allocator starting now would serve, each with its IPv4 block, or `None` once the pool is full.
-/// `subnet` is the first configured VPC subnet, if it is known.
-pub fn preview(layout: &Layout, subnet: Option<Ipv4Net>, nodes: &[Sighting]) -> Vec<(NodeKey, Option<Ipv4Net>)> {
+/// `subnet` is the first configured VPC subnet, if it is known, and `in_use` is as for [`Ledger::avoid`].
+pub fn preview(
+    layout: &Layout,
+    subnet: Option<Ipv4Net>,
+    in_use: Vec<Ipv4Net>,
+    nodes: &[Sighting],
+) -> Vec<(NodeKey, Option<Ipv4Net>)> {
     let mut ledger = Ledger::take_over(layout.clone(), &[], Predecessor::Unrecorded);
     subnet.inspect(|subnet| ledger.withhold_end_of(*subnet));
+    ledger.avoid(in_use);
     nodes.iter().for_each(|node| ledger.observe(node));
     let waiting: Vec<NodeKey> = ledger.waiting().cloned().collect();
     waiting.into_iter().map(|key| (key.clone(), ledger.reserve(&key).ok())).collect()

@@ -3,7 +3,9 @@
 mod layout;
 mod ledger;
 mod pool;
+mod trouble;
 
 pub use layout::{Layout, LayoutError};
 pub use ledger::{Ledger, NodeKey, Predecessor, Refusal, Sighting, preview};
 pub use pool::Usage;
+pub use trouble::Trouble;

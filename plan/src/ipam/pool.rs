@@ -44,10 +44,9 @@ impl Runs {
     }
 }
 
-/// Figures for the metrics. The counts start at a takeover, with the blocks that were found in use.
+/// Counts for the metrics. They start at a takeover, with the blocks that were found in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    pub taken: u64,
     pub allocations: u64,
     pub releases: u64,
     /// Blocks that the searches passed over.
@@ -77,7 +76,11 @@ impl Pool {
     }
 
     pub fn usage(&self) -> Usage {
-        Usage { taken: self.taken.blocks(), ..self.usage }
+        self.usage
+    }
+
+    pub fn taken(&self) -> u64 {
+        self.taken.blocks()
     }
 
     fn run(&self, range: Ipv4Net) -> Option<(u64, u64)> {

@@ -26,7 +26,7 @@ fn every_block_that_a_cidr_overlaps_is_taken_whatever_its_size_or_position() {
     let mut ledger = ledger(&nodes);
     ledger.observe(&node("outside", &["192.0.2.0/24"]));
     ledger.observe(&node("inside-wide", &["10.0.0.32/27"]));
-    assert_eq!(ledger.usage().taken, 3);
+    assert_eq!(ledger.taken(), 3);
     assert_eq!(join(&mut ledger, "a").unwrap(), "10.0.0.96/27");
     assert_eq!(join(&mut ledger, "b"), Err(Refusal::PoolFull));
 }
@@ -75,7 +75,7 @@ fn a_reservation_outlives_failures_and_a_pending_deletion() {
     assert_eq!(join(&mut ledger, "a"), first);
     ledger.observe(&Sighting { terminating: true, ..node("a", &[]) });
     assert_eq!(join(&mut ledger, "a"), Err(Refusal::NotWaiting));
-    assert_eq!(ledger.usage().taken, 1);
+    assert_eq!(ledger.taken(), 1);
 }
 
 #[test]
@@ -85,9 +85,9 @@ fn a_stale_sighting_frees_nothing_and_a_namesake_inherits_nothing() {
     assert_eq!(join(&mut ledger, "a"), Err(Refusal::NotWaiting));
     let namesake = Sighting { key: NodeKey { uid: "new".into(), ..old.key.clone() }, ..node("a", &[]) };
     ledger.observe(&namesake);
-    assert_eq!((ledger.known_as("a").count(), ledger.usage().taken), (2, 1));
+    assert_eq!((ledger.known().len(), ledger.taken()), (2, 1));
     ledger.confirm(&old.key, Some(&namesake));
-    assert_eq!((ledger.known_as("a").count(), ledger.usage().taken), (1, 0));
+    assert_eq!((ledger.known().len(), ledger.taken()), (1, 0));
 }
 
 #[test]
@@ -111,6 +111,6 @@ fn blocks_with_addresses_in_use_go_last() {
 #[test]
 fn a_preview_names_the_nodes_that_would_be_served_and_those_that_would_not() {
     let nodes = [node("c", &[]), node("b", &[]), node("a", &["10.0.0.0/26"])];
-    let served = preview(&small(), Some("10.0.0.0/25".parse().unwrap()), &nodes);
+    let served = preview(&small(), Some("10.0.0.0/25".parse().unwrap()), Vec::new(), &nodes);
     assert_eq!(served, [(nodes[1].key.clone(), "10.0.0.64/27".parse().ok()), (nodes[0].key.clone(), None)]);
 }

@@ -1,0 +1,111 @@
+//! The pod CIDR allocator, of which the fleet has one. [`plan::ipam::Ledger`] says why no block is given twice.
+
+mod books;
+mod ipv6;
+mod metrics;
+
+use std::sync::Arc;
+
+use ipnet::Ipv4Net;
+use plan::{
+    ipam::{self, Layout, NodeKey, Sighting},
+    node::Node,
+    shard::Shard,
+};
+
+use self::books::Books;
+use crate::{
+    Context, Error,
+    cluster::{Change, Versioned},
+    dispatch::Crew,
+    reconcile::{Cause, Concurrency, Next, Pass, Reconciler, Registry},
+};
+
+/// The books are opened in the first reconcile of a tenure, and again after a restart.
+struct Allocator(Option<Books>);
+
+impl Reconciler for Allocator {
+    type Key = ();
+    const KIND: &'static str = "allocator";
+
+    fn new((): &()) -> Self {
+        Self(None)
+    }
+
+    fn shard((): &()) -> Shard {
+        Shard::ALLOCATOR
+    }
+
+    async fn reconcile(&mut self, pass: &Pass) -> Result<Next, Error> {
+        let Some(layout) = &pass.context.config.pod_cidrs else { return Ok(Next::Done) };
+        let books = match &mut self.0 {
+            Some(books) => books,
+            closed => closed.insert(Books::open(layout, pass).await?),
+        };
+        books.work(pass).await
+    }
+}
+
+struct AllocatorCrew(Registry<Allocator>);
+
+pub(crate) fn crew(context: &Arc<Context>) -> Option<Box<dyn Crew>> {
+    let layout = context.config.pod_cidrs.as_ref()?;
+    tracing::info!("pod CIDRs come from {}: room for {layout}", layout.pool());
+    metrics::show_capacity(layout);
+    Some(Box::new(AllocatorCrew(Registry::new(context.clone(), Concurrency::PerPriority(1)))))
+}
+
+impl Crew for AllocatorCrew {
+    fn tenures_changed(&mut self, gained: &dyn Fn(Shard) -> bool) {
+        self.0.prune();
+        if gained(Shard::ALLOCATOR) {
+            self.0.wake(&(), Cause::Takeover, &[]);
+        }
+    }
+
+    fn node_changed(&mut self, change: &Change<Node>) {
+        let cause = match change {
+            Change::Added(node) if node.pod_cidrs.is_empty() => Cause::Join,
+            Change::Changed { old, new } if new.pod_cidrs.is_empty() && may_be_servable_now(old, new) => Cause::Join,
+            Change::Removed(_) => Cause::Repair,
+            Change::Added(_) | Change::Changed { .. } => Cause::Echo,
+        };
+        self.0.wake(&(), cause, &[]);
+    }
+}
+
+/// An IPv6 block needs the Node's Linode, which is known once the Node is initialised.
+fn may_be_servable_now(old: &Node, new: &Node) -> bool {
+    old.provider_id != new.provider_id || old.is_uninitialized() != new.is_uninitialized()
+}
+
+/// The Nodes in the store that an allocator starting now would serve, each with its IPv4 block, or with `None` once
+/// the pool is full. It writes nothing.
+pub async fn preview(context: &Context) -> Result<Vec<(NodeKey, Option<Ipv4Net>)>, Error> {
+    let Some(layout) = &context.config.pod_cidrs else { return Ok(Vec::new()) };
+    let stored = context.nodes.all().into_iter().filter_map(|node| context.nodes.get(&node.name));
+    let nodes: Vec<Sighting> = stored.map(|node| sighting(&node)).collect();
+    let subnet = first_subnet(context).await?;
+    Ok(ipam::preview(layout, subnet, in_use(context, layout, subnet), &nodes))
+}
+
+async fn first_subnet(context: &Context) -> Result<Option<Ipv4Net>, Error> {
+    Ok(context.vpcs.configured().await?.first().and_then(|vpc| vpc.subnets.first()?.ipv4))
+}
+
+/// The start of the subnet, which the VPC keeps for its gateway, and the Nodes' own addresses.
+fn in_use(context: &Context, layout: &Layout, subnet: Option<Ipv4Net>) -> Vec<Ipv4Net> {
+    let nodes = context.nodes.all();
+    let addresses = nodes.iter().flat_map(|node| &node.addresses).filter_map(|address| address.address.parse().ok());
+    let all = addresses.chain(subnet.map(|subnet| subnet.network()));
+    all.filter(|address: &std::net::Ipv4Addr| layout.pool().contains(address)).map(Ipv4Net::from).collect()
+}
+
+fn key(node: &Node) -> NodeKey {
+    NodeKey { name: node.name.clone(), uid: Arc::from(&*node.uid) }
+}
+
+fn sighting(node: &Versioned<Node>) -> Sighting {
+    let version = node.version.to_string().into();
+    Sighting { key: key(node), version, cidrs: node.pod_cidrs.clone(), terminating: node.deleting }
+}
