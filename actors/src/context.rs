@@ -2,13 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use plan::{node::Node, service::Service};
+use plan::{
+    node::{Node, Rules},
+    service::Service,
+};
 use tokio::time::Instant;
 
 use crate::{
     Config, Error,
     cluster::{Cluster, Store, Writer},
     gateway::Gateway,
+    inventory::Inventory,
     ownership::{Fence, Ownership},
     reconcile::{Cause, Inbox, Pass},
     vpcs::Vpcs,
@@ -19,7 +23,8 @@ pub struct Context {
     pub ownership: Arc<Ownership>,
     pub gateway: Gateway,
     pub cluster: Cluster,
-    pub vpcs: Vpcs,
+    pub vpcs: Arc<Vpcs>,
+    pub inventory: Inventory,
     pub nodes: Store<Node>,
     pub services: Store<Service>,
     began: Instant,
@@ -30,9 +35,17 @@ impl Context {
     pub fn new(config: Config, kube: kube::Config, linode: linode::Client) -> Result<Self, Error> {
         let ownership = Arc::new(Ownership::new(linode.timeout()));
         let gateway = Gateway::start(linode, config.linode_rate, config.retry, ownership.clone());
+        let vpcs = Arc::new(Vpcs::new(gateway.clone(), config.vpcs.clone()));
+        let rules = Rules {
+            region: config.policy.region.clone(),
+            tag: config.nodes.tag_filter.clone(),
+            in_vpc: vpcs.are_configured(),
+            external_subnet: config.nodes.external_subnet,
+        };
         Ok(Self {
             cluster: Cluster::connect(kube, config.kube_rate)?,
-            vpcs: Vpcs::new(gateway.clone(), config.vpcs.clone()),
+            inventory: Inventory::start(gateway.clone(), vpcs.clone(), rules),
+            vpcs,
             nodes: Store::default(),
             services: Store::default(),
             began: Instant::now(),

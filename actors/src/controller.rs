@@ -37,7 +37,7 @@ pub async fn run(
 }
 
 fn crews(context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
-    let mut crews = Vec::new();
+    let mut crews: Vec<Box<dyn Crew>> = vec![Box::new(crate::node::NodeCrew::new(context))];
     crews.extend(crate::allocator::crew(context));
     crews
 }

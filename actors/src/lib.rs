@@ -9,13 +9,16 @@ pub mod delays;
 mod dispatch;
 mod error;
 pub mod gateway;
+pub mod inventory;
 mod listing;
 pub mod metrics;
+pub mod node;
 pub mod ownership;
 pub mod reconcile;
 pub mod shards;
 pub mod supervise;
 pub mod vpcs;
+mod warned;
 
 pub use config::Config;
 pub use context::Context;

@@ -39,7 +39,8 @@ pub struct Inventory {
 impl Inventory {
     pub fn start(gateway: Gateway, vpcs: Arc<Vpcs>, rules: Rules) -> Self {
         let catalog = Catalog::new(rules.clone());
-        let clerk = Clerk { gateway, vpcs, rules: rules.clone(), catalog, waiters: Vec::new(), lanes: Default::default() };
+        let clerk =
+            Clerk { gateway, vpcs, rules: rules.clone(), catalog, waiters: Vec::new(), lanes: Default::default() };
         Self { rules, clerk: supervise("inventory", clerk) }
     }
 
@@ -159,7 +160,8 @@ impl Clerk {
         // A trickle of joins must not use up the lists that Services need.
         let mut rest = (self.gateway.list_pace() * calls / 2).min(LONGEST_PAUSE);
         if failure.is_some() {
-            rest = rest.max(state.retries.get_or_insert_with(|| Delays::doubling(FIRST_RETRY, LONGEST_RETRY)).advance());
+            rest =
+                rest.max(state.retries.get_or_insert_with(|| Delays::doubling(FIRST_RETRY, LONGEST_RETRY)).advance());
         } else {
             state.retries = None;
         }

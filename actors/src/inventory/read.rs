@@ -132,7 +132,8 @@ impl Reader {
         lists: impl Fn() -> Vec<List<T>>,
     ) -> Result<Read<T>, Error> {
         if let Some(filters) = filters {
-            let narrowed = |filter: &Filter| lists().into_iter().map(|it| it.filter(filter.clone())).collect::<Vec<_>>();
+            let narrowed =
+                |filter: &Filter| lists().into_iter().map(|it| it.filter(filter.clone())).collect::<Vec<_>>();
             match self.all(filters.iter().flat_map(narrowed).collect()).await {
                 Err(Error::Linode(error)) if !error.problems().is_empty() => {}
                 other => return other.map(|items| Read { whole: false, items }),
@@ -144,9 +145,12 @@ impl Reader {
     async fn all<T: DeserializeOwned + 'static>(&self, lists: Vec<List<T>>) -> Result<Vec<T>, Error> {
         let parts = try_join_all(lists.into_iter().map(|list| self.linode.list(list))).await?;
         self.calls.update(|calls| calls + parts.iter().map(|it| it.len().div_ceil(PAGE_SIZE).max(1)).sum::<usize>());
-        Ok(parts.into_iter().reduce(|mut all, part| {
-            all.extend(part);
-            all
-        }).unwrap_or_default())
+        Ok(parts
+            .into_iter()
+            .reduce(|mut all, part| {
+                all.extend(part);
+                all
+            })
+            .unwrap_or_default())
     }
 }

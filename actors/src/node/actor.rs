@@ -104,7 +104,8 @@ impl NodeActor {
     async fn serve(&mut self, pass: &Pass, node: &mut Versioned<Node>) -> Result<(), Error> {
         let (context, now) = (&pass.context, Instant::now());
         let (settings, rules) = (&context.config.nodes, &context.inventory.rules);
-        let mut duties = Duties { initialise: settings.initialise, sync_addresses: false, lifecycle: settings.lifecycle };
+        let mut duties =
+            Duties { initialise: settings.initialise, sync_addresses: false, lifecycle: settings.lifecycle };
         // This much must not wait for the Linode API.
         write::apply(pass, node, Changes::plan(node, None, rules, duties)).await?;
 
@@ -179,7 +180,12 @@ impl NodeActor {
         match &found {
             Ok(found) => self.seen = found.as_ref().ok().cloned(),
             Err(error) if is_joining(pass, node) && !error.is_interruption() => {
-                self.warned.warn(pass, node.into(), LOOKUP_FAILED, format!("cannot look up the Node's Linode: {error}"));
+                self.warned.warn(
+                    pass,
+                    node.into(),
+                    LOOKUP_FAILED,
+                    format!("cannot look up the Node's Linode: {error}"),
+                );
             }
             Err(_) => {}
         }
@@ -219,7 +225,9 @@ impl NodeActor {
         let settings = &pass.context.config.nodes;
         let sooner = match &self.stuck {
             Some(stuck) => is_pressing(pass, node).then_some((stuck.until, Cause::Repair)),
-            None if settings.lifecycle && !node.ready => Some((pass.context.next_tick(settings.monitor_period), Cause::Timer)),
+            None if settings.lifecycle && !node.ready => {
+                Some((pass.context.next_tick(settings.monitor_period), Cause::Timer))
+            }
             None => None,
         };
         let periodic = self.due.map(|due| (due.addresses.min(due.metadata), Cause::Timer));

@@ -66,7 +66,8 @@ fn cause_of(old: &Node, new: &Node) -> Option<Cause> {
     } else if old.ready != new.ready || old.annotations.provided_ip != new.annotations.provided_ip {
         Some(Cause::Edit)
     } else {
-        let same = (&old.labels, &old.annotations, &old.provider_id) == (&new.labels, &new.annotations, &new.provider_id)
+        let same = (&old.labels, &old.annotations, &old.provider_id)
+            == (&new.labels, &new.annotations, &new.provider_id)
             && (&old.taints, &old.addresses) == (&new.taints, &new.addresses);
         (!same).then_some(Cause::Echo)
     }

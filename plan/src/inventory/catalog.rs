@@ -217,7 +217,8 @@ impl Catalog {
         let keys = clues.addresses.iter().copied().map(Key::Address).chain([Key::name(&clues.name)]);
         let nearby = keys.flat_map(|key| self.under(key)).filter(|it| it.region == self.rules.region);
         let ids: BTreeSet<_> = nearby.map(|instance| instance.id).collect();
-        let sightings: Vec<_> = ids.into_iter().map(|id| self.sight(id, question)).collect::<Option<_>>().ok_or(need)?;
+        let sightings: Vec<_> =
+            ids.into_iter().map(|id| self.sight(id, question)).collect::<Option<_>>().ok_or(need)?;
         Ok(sightings.into_iter().filter(|it| self.is_member(it) && clues.fit(it)).collect())
     }
 

@@ -72,7 +72,8 @@ impl Changes {
         let (instance, note) = (&sighting.instance, Note::of(node));
         let own = addresses::of_instance(node, sighting, rules);
         let mut taken: Vec<_> = own.iter().map(|(_, ip)| *ip).collect();
-        let former: Vec<_> = note.iter().flat_map(|it| &it.addresses).filter(|ip| !taken.contains(ip)).copied().collect();
+        let former: Vec<_> =
+            note.iter().flat_map(|it| &it.addresses).filter(|ip| !taken.contains(ip)).copied().collect();
         let departed: Vec<_> = former.iter().copied().filter(|ip| ip.is_ipv4() || sighting.ipv6.is_some()).collect();
 
         let joining = duties.initialise && node.is_uninitialized();
@@ -100,7 +101,12 @@ impl Changes {
 
         let private = instance.ipv4.iter().find(|ip| rules.is_private(IpAddr::V4(**ip)));
         self.annotate(PRIVATE_IP, node.annotations.private_ip.as_deref(), private.map(ToString::to_string), &former);
-        self.annotate(PUBLIC_IPV6, node.annotations.public_ipv6.as_deref(), instance.ipv6.map(|it| it.to_string()), &former);
+        self.annotate(
+            PUBLIC_IPV6,
+            node.annotations.public_ipv6.as_deref(),
+            instance.ipv6.map(|it| it.to_string()),
+            &former,
+        );
 
         // A former address stays in the note until it has left the status too.
         let published = self.addresses.as_ref().unwrap_or(&node.addresses);

@@ -118,7 +118,8 @@ pub fn choose(
     let (mut free, mut refusal) = (Vec::new(), None);
     for candidate in candidates {
         let instance = candidate.instance.id;
-        let claims = |other: &Node| other.known_instance().map_or_else(|| Clues::of(other).fit(&candidate), |id| id == instance);
+        let claims =
+            |other: &Node| other.known_instance().map_or_else(|| Clues::of(other).fit(&candidate), |id| id == instance);
         match others.iter().find(|other| other.name != node.name && claims(other)) {
             Some(other) => refusal = Some(Unmatched::Claimed { instance, node: other.name.clone() }),
             None => free.push(candidate),
