@@ -4,7 +4,7 @@ mod books;
 mod ipv6;
 mod metrics;
 
-use std::sync::Arc;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use ipnet::Ipv4Net;
 use plan::{
@@ -86,19 +86,22 @@ pub async fn preview(context: &Context) -> Result<Vec<(NodeKey, Option<Ipv4Net>)
     let stored = context.nodes.all().into_iter().filter_map(|node| context.nodes.get(&node.name));
     let nodes: Vec<Sighting> = stored.map(|node| sighting(&node)).collect();
     let subnet = first_subnet(context).await?;
-    Ok(ipam::preview(layout, subnet, in_use(context, layout, subnet), &nodes))
+    Ok(ipam::preview(layout, subnet, in_use(context, layout, subnet).await, &nodes))
 }
 
 async fn first_subnet(context: &Context) -> Result<Option<Ipv4Net>, Error> {
     Ok(context.vpcs.configured().await?.first().and_then(|vpc| vpc.subnets.first()?.ipv4))
 }
 
-/// The start of the subnet, which the VPC keeps for its gateway, and the Nodes' own addresses.
-fn in_use(context: &Context, layout: &Layout, subnet: Option<Ipv4Net>) -> Vec<Ipv4Net> {
+/// The start of the subnet, which the VPC keeps for its gateway, the Nodes' own addresses, and what the inventory has
+/// seen in the VPCs so far. It makes no call, so that allocation goes on while Linode is down.
+async fn in_use(context: &Context, layout: &Layout, subnet: Option<Ipv4Net>) -> Vec<Ipv4Net> {
+    let mut in_use = context.inventory.in_use().await;
     let nodes = context.nodes.all();
     let addresses = nodes.iter().flat_map(|node| &node.addresses).filter_map(|address| address.address.parse().ok());
     let all = addresses.chain(subnet.map(|subnet| subnet.network()));
-    all.filter(|address: &std::net::Ipv4Addr| layout.pool().contains(address)).map(Ipv4Net::from).collect()
+    in_use.extend(all.filter(|address: &Ipv4Addr| layout.pool().contains(address)).map(Ipv4Net::from));
+    in_use
 }
 
 fn key(node: &Node) -> NodeKey {

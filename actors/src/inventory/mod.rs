@@ -52,6 +52,11 @@ impl Inventory {
         answer.instrument(span).await.map_err(|_| Error::Stopped)?
     }
 
+    /// See [`Catalog::in_use`]. It reads nothing.
+    pub async fn in_use(&self) -> Vec<Ipv4Net> {
+        self.clerk.send(InUse).await.unwrap_or_default()
+    }
+
     /// See [`Catalog::holder_of`]. It reads nothing.
     pub async fn holder_of(&self, range: Ipv4Net) -> Option<(InstanceId, Option<String>)> {
         self.clerk.send(HolderOf(range)).await.ok().flatten()
@@ -83,6 +88,12 @@ impl Waiter {
 
 impl Message for Waiter {
     type Result = ();
+}
+
+struct InUse;
+
+impl Message for InUse {
+    type Result = Vec<Ipv4Net>;
 }
 
 struct HolderOf(Ipv4Net);
@@ -194,6 +205,14 @@ impl Handler<Waiter> for Clerk {
             self.schedule(waiter.lane(), ctx);
             self.waiters.push(waiter);
         }
+    }
+}
+
+impl Handler<InUse> for Clerk {
+    type Result = Vec<Ipv4Net>;
+
+    fn handle(&mut self, InUse: InUse, _: &mut Context<Self>) -> Self::Result {
+        self.catalog.in_use()
     }
 }
 

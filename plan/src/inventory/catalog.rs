@@ -183,6 +183,14 @@ impl Catalog {
         }
     }
 
+    /// Every VPC address and routed range that has been read.
+    pub fn in_use(&self) -> Vec<Ipv4Net> {
+        let interfaces = self.interfaces.iter().flat_map(|(_, all)| all.iter());
+        interfaces
+            .flat_map(|it| it.addresses.iter().map(|ip| Ipv4Net::from(*ip)).chain(it.ranges.iter().copied()))
+            .collect()
+    }
+
     /// An instance with an address or a range that overlaps `range`, and its label if it is listed.
     pub fn holder_of(&self, range: Ipv4Net) -> Option<(InstanceId, Option<String>)> {
         let holds = |interface: &Interface| {

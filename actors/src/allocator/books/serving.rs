@@ -73,7 +73,7 @@ impl Books {
             return Ok(());
         }
         if self.surveyed.is_none_or(|at| at.elapsed() > SURVEY_LASTS) {
-            ledger.avoid(in_use(&pass.context, &self.layout, self.subnet));
+            ledger.avoid(in_use(&pass.context, &self.layout, self.subnet).await);
             self.surveyed = Some(now);
         }
         if self.layout.dual_stack() {
