@@ -92,6 +92,7 @@ impl Ownership {
     }
 
     pub fn set_stores_synced(&self, synced: bool) {
+        crate::metrics::STORES_SYNCED.set(synced.into());
         self.fitness.send_if_modified(|fitness| std::mem::replace(&mut fitness.stores_synced, synced) != synced);
     }
 

@@ -45,7 +45,13 @@ impl TrustedRoots {
         Ok(Self(roots))
     }
 
-    pub(crate) fn for_reqwest(&self) -> impl Iterator<Item = reqwest::Certificate> {
+    pub fn store(&self) -> RootCertStore {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(self.0.iter().cloned());
+        store
+    }
+
+    pub fn for_reqwest(&self) -> impl Iterator<Item = reqwest::Certificate> {
         self.0.iter().filter_map(|der| reqwest::Certificate::from_der(der).ok())
     }
 }
