@@ -1,0 +1,39 @@
+//! Flags and variables. The tables in [`flags`], [`variables`] and `legacy` are the only place that lists them.
+//!
+//! Each command reads the parts that it needs through one [`Reader`], which gathers all faults.
+
+pub mod account;
+mod arguments;
+pub mod cluster;
+pub mod controller;
+pub mod endpoints;
+pub mod flags;
+mod help;
+mod legacy;
+mod reader;
+mod services;
+mod table;
+pub mod telemetry;
+#[cfg(test)]
+mod tests;
+mod value;
+pub mod variables;
+
+pub use self::{
+    arguments::{Arguments, nearest},
+    help::help,
+    reader::{Reader, quoted},
+    value::{Format, OtlpProtocol},
+};
+
+/// Settings that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the settings cannot be used:{}", .0.iter().map(|fault| format!("\n  - {fault}")).collect::<String>())]
+pub struct Faults(pub Vec<String>);
+
+impl Reader {
+    /// `parts` if nothing was at fault. A part is only ever missing after a fault.
+    pub fn finish<T>(&mut self, parts: Option<T>) -> Result<T, Faults> {
+        parts.filter(|_| self.faults.is_empty()).ok_or_else(|| Faults(std::mem::take(&mut self.faults)))
+    }
+}

@@ -1,0 +1,102 @@
+//! Export over OTLP. Spans wait in a bounded queue for a thread of their own, and are dropped when it is full.
+
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use linode::TrustedRoots;
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_otlp::{
+    Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig, tonic_types::transport::ClientTlsConfig,
+};
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    trace::{self, SdkTracerProvider, SpanData},
+};
+use prometheus::{IntCounterVec, Opts};
+use tokio::runtime::{self, Runtime};
+use url::Url;
+
+use crate::settings::OtlpProtocol;
+
+const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
+
+static SPANS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let options = Opts::new("linode_ccm_exported_spans_total", "Spans sent to the collector, by result: ok or error.");
+    actors::metrics::registered(IntCounterVec::new(options, &["result"]))
+});
+
+pub struct Collector {
+    pub endpoint: Url,
+    pub protocol: OtlpProtocol,
+    pub roots: TrustedRoots,
+}
+
+/// The SDK reads the variables for headers, sampling, batching and the resource itself.
+pub fn provider(collector: Collector, replica: &str) -> Result<SdkTracerProvider> {
+    let exporter = exporter(collector).context("traces are off, since their exporter cannot be set up")?;
+    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource(replica)).build())
+}
+
+fn resource(replica: &str) -> Resource {
+    let given = Resource::builder().build();
+    let ours = [("service.name", "linode-ccm"), ("service.version", crate::VERSION), ("service.instance.id", replica)];
+    let is_unset = |key| given.get(&Key::new(key)).is_none_or(|value| value.as_str().starts_with("unknown_service"));
+    let missing = ours.into_iter().filter(|(key, _)| is_unset(*key));
+    Resource::builder().with_attributes(missing.map(|(key, value)| KeyValue::new(key, value.to_owned()))).build()
+}
+
+fn exporter(Collector { endpoint, protocol, roots }: Collector) -> Result<Exporter> {
+    let (inner, runtime) = match protocol {
+        OtlpProtocol::Http => {
+            let client = reqwest::blocking::Client::builder().tls_certs_only(roots.for_reqwest()).timeout(HTTP_TIMEOUT);
+            let http = SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
+            (http.with_http_client(client.build()?).with_endpoint(endpoint).build()?, None)
+        }
+        OtlpProtocol::Grpc => {
+            let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+            let mut grpc = SpanExporter::builder().with_tonic().with_protocol(Protocol::Grpc);
+            if endpoint.scheme() == "https" {
+                grpc = grpc.with_tls_config(ClientTlsConfig::new().trust_anchors(roots.store().roots));
+            }
+            (runtime.block_on(async { grpc.with_endpoint(endpoint).build() })?, Some(runtime))
+        }
+    };
+    Ok(Exporter { inner, runtime, failing: AtomicBool::new(false) })
+}
+
+/// Counts spans, and logs when the collector goes and comes.
+#[derive(Debug)]
+struct Exporter {
+    inner: SpanExporter,
+    /// gRPC needs one, and the controller's is not to spend time on it.
+    runtime: Option<Runtime>,
+    failing: AtomicBool,
+}
+
+impl trace::SpanExporter for Exporter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let count = batch.len() as u64;
+        let result = match &self.runtime {
+            Some(runtime) => runtime.block_on(self.inner.export(batch)),
+            None => self.inner.export(batch).await,
+        };
+        SPANS.with_label_values(&[if result.is_ok() { "ok" } else { "error" }]).inc_by(count);
+        match (&result, self.failing.swap(result.is_err(), Ordering::Relaxed)) {
+            (Err(cause), false) => tracing::warn!(%cause, "cannot export traces; check OTEL_EXPORTER_OTLP_ENDPOINT"),
+            (Ok(()), true) => tracing::info!("traces are exported again"),
+            _ => {}
+        }
+        result
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.inner.set_resource(resource);
+    }
+}
