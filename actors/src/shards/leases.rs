@@ -3,14 +3,17 @@
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use futures::{StreamExt, TryStream, future::try_join, stream};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ListMeta, jiff::Timestamp};
 use kube::core::{
     Request, WatchEvent,
     params::{GetParams, ListParams, PostParams, WatchParams},
 };
 use plan::lease::{Leader, Listing, Names, Outcome, Stored, Versioned, Write};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 
 use crate::{Error, OrGone, config::Election, lock};
 
@@ -21,6 +24,7 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(Deserialize)]
 struct List {
+    metadata: ListMeta,
     items: Vec<Stored>,
 }
 
@@ -40,6 +44,7 @@ pub struct Leases {
     patience: Duration,
     /// The objects of the last listing by name, so that a write keeps what others put on them.
     listed: Mutex<HashMap<String, Stored>>,
+    listed_version: watch::Sender<Option<String>>,
 }
 
 impl Leases {
@@ -50,6 +55,7 @@ impl Leases {
             names: Names::new(&election.name),
             patience: super::timings(election).request_timeout(),
             listed: Mutex::default(),
+            listed_version: watch::Sender::new(None),
         }
     }
 
@@ -62,9 +68,10 @@ impl Leases {
         let deadline = Instant::now() + self.patience;
         let labelled = self.requests.list(&ListParams::default().labels(&Names::selector()));
         let labelled = self.send::<List>("list Leases", labelled, deadline);
-        let (List { items }, leader) = try_join(labelled, self.get(self.names.leader(), deadline)).await?;
+        let (List { metadata, items }, leader) = try_join(labelled, self.get(self.names.leader(), deadline)).await?;
         let listing = self.names.decode(leader.as_ref(), &items);
         *lock(&self.listed) = items.into_iter().chain(leader).map(|lease| (lease.name().to_owned(), lease)).collect();
+        self.listed_version.send_replace(metadata.resource_version);
         Ok(listing)
     }
 
@@ -78,9 +85,11 @@ impl Leases {
         stream::iter(writes).map(|write| self.write_one(write, deadline)).buffered(MOST_IN_FLIGHT).collect().await
     }
 
-    /// Starts with an event for every Lease there is.
+    /// Goes on from the last listing. A watch from no version is a streaming list, which fails on an older etcd.
     pub async fn watch(&self) -> kube::Result<impl TryStream<Item = kube::Result<WatchEvent<Stored>>> + use<>> {
-        let request = self.requests.watch(&WatchParams::default().labels(&Names::selector()), "0");
+        _ = self.listed_version.subscribe().wait_for(Option::is_some).await;
+        let version = self.listed_version.borrow().clone().unwrap_or_default();
+        let request = self.requests.watch(&WatchParams::default().labels(&Names::selector()), &version);
         self.client.request_events(request.map_err(kube::Error::BuildRequest)?).await
     }
 

@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, fut};
-use plan::lease::{Claim, Epoch, Next, Outcome, Replica, Reply, Standing, Timings, Write};
+use plan::lease::{Claim, Epoch, Next, Outcome, Replica, Reply, Standing, Write};
 use prometheus::IntGauge;
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
@@ -37,7 +37,6 @@ enum Activity {
 
 pub struct ShardOwner {
     replica: Replica,
-    timings: Timings,
     leases: Rc<Leases>,
     ownership: Arc<Ownership>,
     tenures: Tenures,
@@ -67,10 +66,8 @@ impl ShardOwner {
         asked_to_leave: oneshot::Receiver<()>,
         done: oneshot::Sender<()>,
     ) -> Self {
-        let timings = super::timings(election);
         Self {
-            replica: Replica::new(timings, &own_name(), Epoch(rand::random())),
-            timings,
+            replica: Replica::new(super::timings(election), &own_name(), Epoch(rand::random())),
             leases: Rc::new(Leases::new(client, election)),
             tenures: Tenures::new(ownership.clone()),
             ownership,
@@ -177,7 +174,7 @@ impl Actor for ShardOwner {
     fn started(&mut self, ctx: &mut Context<Self>) {
         let address = ctx.address();
         let wake = move || address.do_send(Wake);
-        vital_task("Lease watch", watch::follow(self.leases.clone(), self.timings.retry_period, wake.clone()));
+        vital_task("Lease watch", watch::follow(self.leases.clone(), wake.clone()));
         let mut fitness = self.ownership.fitness();
         vital_task("fitness watch", async move {
             while fitness.changed().await.is_ok() {

@@ -9,27 +9,40 @@ use tokio::time::sleep;
 
 use super::leases::Leases;
 
+const PAUSE: Duration = Duration::from_secs(1);
+
 /// Calls `wake` for every change to the fleet's Leases but a plain renewal. It never returns.
-pub async fn follow(leases: Rc<Leases>, pause: Duration, wake: impl Fn()) {
-    let mut members = BTreeMap::new();
+pub async fn follow(leases: Rc<Leases>, wake: impl Fn()) {
     loop {
-        if let Ok(events) = leases.watch().await {
-            let mut events = pin!(events);
-            while let Some(Ok(event)) = events.next().await {
-                let (WatchEvent::Added(lease) | WatchEvent::Modified(lease) | WatchEvent::Deleted(lease)) = event
-                else {
-                    continue;
-                };
-                let is_news = match leases.names().role(lease.name()) {
-                    Some(Role::Shard(_)) => true,
-                    Some(Role::Member(slot)) => members.insert(slot, lease.member()) != Some(lease.member()),
-                    None => false,
-                };
-                if is_news {
+        if let Err(error) = follow_once(&leases, &wake).await {
+            tracing::debug!(%error, "the watch on the Leases broke");
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+async fn follow_once(leases: &Leases, wake: impl Fn()) -> kube::Result<()> {
+    let (mut events, mut members) = (pin!(leases.watch().await?), BTreeMap::new());
+    while let Some(event) = events.next().await {
+        let lease = match event? {
+            WatchEvent::Added(lease) | WatchEvent::Modified(lease) | WatchEvent::Deleted(lease) => lease,
+            WatchEvent::Bookmark(_) => continue,
+            WatchEvent::Error(status) => {
+                // The listing that it went on from is too old, and a tick makes a new one.
+                if status.code == 410 {
                     wake();
                 }
+                return Err(kube::Error::Api(status));
             }
+        };
+        let is_news = match leases.names().role(lease.name()) {
+            Some(Role::Shard(_)) => true,
+            Some(Role::Member(slot)) => members.insert(slot, lease.member()) != Some(lease.member()),
+            None => false,
+        };
+        if is_news {
+            wake();
         }
-        sleep(pause).await;
     }
+    Ok(())
 }

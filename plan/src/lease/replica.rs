@@ -15,6 +15,8 @@ use super::{Moment, Timings};
 const GO_TIME_RESOLUTION: Duration = Duration::from_secs(1);
 /// After a lost race, or while a shard drains, the next tick comes after this fraction of a retry period.
 const HASTE: u32 = 10;
+/// A retry period is longer than this only to save renewals, which is no reason to recover slowly.
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
 /// What the driver has to do next. Each request is answered with one [`Reply`].
 #[derive(Debug, PartialEq, Eq)]
@@ -263,13 +265,13 @@ impl Replica {
     }
 
     fn soon(&self, now: Moment) -> Next {
-        Next::Rest(now + self.timings.retry_period / HASTE)
+        Next::Rest(now + self.timings.retry_period.min(LONGEST_RETRY) / HASTE)
     }
 
     fn fail(&mut self) -> Next {
         self.listed = None;
         self.standing = Standing::Cut;
-        Next::Rest(self.began + self.timings.retry_period)
+        Next::Rest(self.began + self.timings.retry_period.min(LONGEST_RETRY))
     }
 }
 
