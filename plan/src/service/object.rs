@@ -1,7 +1,8 @@
 //! The part of a Service that is kept.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, net::{IpAddr, Ipv4Addr, Ipv6Addr}, sync::Arc};
 
+use linode::balancers::NodeBalancer;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
@@ -109,6 +110,15 @@ impl Ingress {
     pub fn address(&self) -> Option<IpAddr> {
         self.ip.as_ref()?.parse().ok()
     }
+
+    /// By its address, and only without one by its hostname.
+    pub fn names(&self, ipv4: Option<Ipv4Addr>, ipv6: Option<Ipv6Addr>, hostname: Option<&str>) -> bool {
+        match self.address() {
+            Some(IpAddr::V4(address)) => ipv4 == Some(address),
+            Some(IpAddr::V6(address)) => ipv6 == Some(address),
+            None => hostname.is_some() && self.hostname.as_deref() == hostname,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,6 +163,15 @@ impl Service {
 
     pub fn is_our_class(&self, policy: &Policy) -> bool {
         self.spec.load_balancer_class.is_none() || self.spec.load_balancer_class == policy.class
+    }
+
+    /// The first entry of the status that can name a NodeBalancer.
+    pub fn published(&self) -> Option<&Ingress> {
+        self.ingress.iter().find(|entry| entry.address().is_some() || entry.hostname.is_some())
+    }
+
+    pub fn publishes(&self, balancer: &NodeBalancer) -> bool {
+        self.published().is_some_and(|entry| entry.names(balancer.ipv4, balancer.ipv6, balancer.hostname.as_deref()))
     }
 
     /// Whether the two differ in nothing that a user sets.

@@ -1,0 +1,129 @@
+//! Which firewall guards a NodeBalancer, and what may be done to each.
+
+use linode::{
+    FirewallId, NodeBalancerId,
+    firewalls::{Firewall, NewFirewall, Status},
+};
+
+use super::{
+    Guard, Mark, Record, ServiceKey, Step, Wanted,
+    acl::{Fit, SIGNATURE},
+    annotations::Notice,
+};
+
+/// Who made a firewall, as far as one Service is concerned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// Never edited or deleted.
+    Foreign,
+    /// A user's, whose rules the Go CCM replaced. It stays in use while it guards nothing else, and is never deleted.
+    TakenOver,
+    /// Made for this Service by the Go CCM.
+    Inherited,
+    Ours,
+}
+
+/// The firewalls that are attached to the NodeBalancer or were made for the Service, and how to judge them.
+pub struct Firewalls<'a> {
+    pub service: &'a ServiceKey,
+    pub record: &'a Record,
+    /// The one that `firewall-id` names. It counts as the user's, whoever made it.
+    pub named: Option<FirewallId>,
+    /// `None` before the NodeBalancer is made and after it is deleted.
+    pub balancer: Option<NodeBalancerId>,
+    pub known: &'a [Firewall],
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub steps: Vec<Step>,
+    /// The one that is to guard the NodeBalancer, unless it has yet to be made.
+    pub chosen: Option<FirewallId>,
+    pub notice: Option<Notice>,
+}
+
+impl Firewalls<'_> {
+    pub fn origin(&self, firewall: &Firewall) -> Origin {
+        let ending = format!(", for {}", self.service.name);
+        let is_signed = firewall.rules.inbound.iter().any(|rule| {
+            let signature = rule.description.split_once(SIGNATURE).map_or("", |(_, signature)| signature);
+            let named = signature.find(',').map_or("", |at| &signature[at..]);
+            named == ending || named.strip_suffix("...").is_some_and(|cut| ending.starts_with(cut))
+        });
+        if self.named == Some(firewall.id) {
+            Origin::Foreign
+        } else if Mark::of(self.service).is_on(&firewall.label) {
+            Origin::Ours
+        } else if !is_signed || self.record.lent_firewalls.contains(&firewall.id) {
+            Origin::Foreign
+        } else if Mark::in_label(&firewall.label).is_some() {
+            Origin::Inherited
+        } else {
+            Origin::TakenOver
+        }
+    }
+
+    pub fn is_attached(&self, firewall: &Firewall) -> bool {
+        self.balancer.is_some_and(|id| firewall.entities.contains(&id.into()))
+    }
+
+    /// Those that this controller or the Go CCM made for the Service.
+    pub fn made(&self) -> impl Iterator<Item = &Firewall> {
+        self.known.iter().filter(|firewall| self.origin(firewall) >= Origin::Inherited)
+    }
+
+    fn guards_others(&self, firewall: &Firewall) -> bool {
+        firewall.entities.iter().any(|entity| self.balancer.is_none() || entity.balancer() != self.balancer)
+    }
+
+    /// Those that were made for the Service and guard nothing else.
+    pub fn disposal(&self, spare: Option<FirewallId>) -> impl Iterator<Item = FirewallId> {
+        self.made().filter(move |it| Some(it.id) != spare && !self.guards_others(it)).map(|firewall| firewall.id)
+    }
+
+    pub fn plan(&self, wanted: &Wanted, prefix: &str) -> Outcome {
+        let mut outcome = Outcome::default();
+        match &wanted.intent.firewall {
+            Guard::None => {}
+            Guard::Id(id) => outcome.chosen = Some(*id),
+            Guard::Acl(acl) => {
+                let is_usable = |it: &&Firewall| match self.origin(it) {
+                    Origin::Foreign => false,
+                    Origin::Ours => true,
+                    Origin::TakenOver | Origin::Inherited => !self.guards_others(it) || acl.fit(&it.rules) != Fit::Differs,
+                };
+                let Some(found) = self.known.iter().filter(is_usable).max_by_key(|it| (self.origin(it), self.is_attached(it))) else {
+                    let label = wanted.mark().firewall_label(prefix);
+                    let rules = acl.rules(&label, &self.service.name);
+                    outcome.steps.push(Step::CreateFirewall(NewFirewall { label, tags: wanted.new_tags(), rules }));
+                    return outcome;
+                };
+                outcome.chosen = Some(found.id);
+                match acl.fit(&found.rules) {
+                    Fit::Exact => {}
+                    Fit::LacksUdp if self.origin(found) != Origin::Ours => outcome.notice = Some(lacks_udp(found.id)),
+                    _ => outcome.steps.push(Step::SetRules(found.id, acl.rules(&found.label, &self.service.name))),
+                }
+                if found.status == Status::Disabled {
+                    outcome.steps.push(Step::EnableFirewall(found.id));
+                }
+            }
+        }
+
+        let attached = || self.known.iter().filter(|firewall| self.is_attached(firewall));
+        if let Some(id) = outcome.chosen.filter(|id| self.balancer.is_some() && !attached().any(|it| it.id == *id)) {
+            outcome.steps.push(Step::Attach(id));
+        }
+        // A Service that names a firewall gets that one alone. One that names none loses only what was attached for it.
+        let was_for_us = |it: &Firewall| self.origin(it) > Origin::Foreign || self.record.lent_firewalls.contains(&it.id);
+        let unwanted = attached().filter(|it| outcome.chosen.map_or_else(|| was_for_us(it), |id| id != it.id));
+        outcome.steps.extend(unwanted.map(|firewall| Step::Detach(firewall.id)));
+        outcome.steps.extend(self.disposal(outcome.chosen).map(Step::DeleteFirewall));
+        outcome
+    }
+}
+
+fn lacks_udp(id: FirewallId) -> Notice {
+    let message = format!("firewall {id} has no rules for the UDP ports; they are added with the next change of the ACL or the ports");
+    Notice { reason: "FirewallLacksUDPRules", message }
+}

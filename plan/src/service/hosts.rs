@@ -1,0 +1,150 @@
+//! Which Nodes are the backends of a Service.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use super::{
+    Backends, Policy, ServiceKey,
+    annotations::{Notice, boolean},
+};
+use crate::{
+    hash,
+    node::{AddressKind, Node},
+};
+
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+const CONTROL_PLANE_LABELS: [&str; 3] =
+    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane"];
+const MOST_NAMED: usize = 10;
+
+/// A Node that may be a backend. One list of them serves all Services.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    node: Arc<Node>,
+    rank: u64,
+    label: Arc<str>,
+    private: Option<IpAddr>,
+    internal: Option<IpAddr>,
+    ipv6: Option<IpAddr>,
+    leaving: bool,
+}
+
+impl PartialEq for Candidate {
+    fn eq(&self, other: &Self) -> bool {
+        let facts = |it: &Self| (it.rank, it.private, it.internal, it.ipv6, it.leaving, it.node.is_uninitialized());
+        facts(self) == facts(other) && self.node.labels == other.node.labels
+    }
+}
+
+impl Candidate {
+    pub fn of(node: &Arc<Node>, policy: &Policy) -> Option<Self> {
+        let is_control_plane = || CONTROL_PLANE_LABELS.iter().any(|label| node.labels.has(label));
+        let excluded = node.labels.get(EXCLUDE_LABEL).is_some_and(|value| boolean(value) != Some(false));
+        if excluded || (policy.exclude_control_plane && is_control_plane()) {
+            return None;
+        }
+        let parse = |text: &Option<Box<str>>| text.as_deref()?.trim().split('/').next()?.parse::<IpAddr>().ok();
+        let label = match node.name.len() {
+            ..3 => format!("node-{}", node.name).into(),
+            3..=32 => node.name.clone(),
+            _ => node.name[..node.name.floor_char_boundary(32)].into(),
+        };
+        Some(Self {
+            rank: hash::stable(&[node.name.as_bytes()]),
+            label,
+            private: parse(&node.annotations.private_ip),
+            internal: node.addresses.iter().find(|it| it.kind == AddressKind::Internal).and_then(|it| it.ip()),
+            ipv6: parse(&node.annotations.public_ipv6).filter(IpAddr::is_ipv6),
+            leaving: node.deleting || node.has_taint(AUTOSCALER_TAINT),
+            node: node.clone(),
+        })
+    }
+
+    /// In the order of their names.
+    pub fn all(mut nodes: Vec<Arc<Node>>, policy: &Policy) -> Vec<Self> {
+        nodes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        nodes.iter().filter_map(|node| Self::of(node, policy)).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub ip: IpAddr,
+    pub label: Arc<str>,
+    /// It finishes its connections and gets no new ones. It is not added where it is not a backend yet.
+    pub draining: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hosts {
+    pub list: Vec<Host>,
+    /// No Node qualifies, so ports keep the backends that they have. `list` then serves ports that have none.
+    pub vacant: bool,
+    /// The most backends that the NodeBalancer takes on a port.
+    pub limit: usize,
+    pub notices: Vec<Notice>,
+}
+
+/// What narrows the candidates down for one Service.
+pub struct Choice<'a> {
+    pub service: &'a ServiceKey,
+    pub backends: &'a Backends,
+    pub in_vpc: bool,
+    /// The NodeBalancer's own.
+    pub limit: usize,
+    /// Nodes with a ready endpoint (`true`) or only terminating ones. `None` when endpoints play no part.
+    pub endpoints: Option<&'a BTreeMap<String, bool>>,
+    /// Addresses that the API has refused, with its reason.
+    pub refused: &'a BTreeMap<IpAddr, String>,
+}
+
+impl Choice<'_> {
+    pub fn among(&self, candidates: &[Candidate]) -> Hosts {
+        let (mut usable, mut skipped, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
+        for candidate in candidates.iter().filter(|it| self.backends.selector.matches(&it.node.labels)) {
+            let name = &candidate.node.name;
+            let (ip, lack) = match (self.backends.ipv6, self.in_vpc) {
+                (true, _) => (candidate.ipv6, "no public IPv6 address"),
+                (false, true) => (candidate.internal, "no InternalIP"),
+                (false, false) => (candidate.private.or(candidate.internal), "no private address; give its Linode one"),
+            };
+            match ip.map(|ip| (ip, self.refused.get(&ip))) {
+                None if candidate.node.is_uninitialized() => {}
+                None => skipped.push(format!("{name} ({lack})")),
+                Some((ip, Some(reason))) => skipped.push(format!("{name} (the API refuses {ip}: {reason})")),
+                Some((ip, None)) if taken.insert(ip) => usable.push((candidate, ip)),
+                Some((ip, None)) => skipped.push(format!("{name} (another Node has {ip} too)")),
+            }
+        }
+
+        let all = || usable.iter().map(|(candidate, ip)| (*candidate, *ip, candidate.leaving));
+        let mut chosen: Vec<_> = match self.endpoints {
+            None => all().collect(),
+            Some(nodes) => all().filter_map(|(it, ip, leaving)| Some((it, ip, !nodes.get(&*it.node.name)? || leaving))).collect(),
+        };
+        let vacant = chosen.iter().all(|(candidate, ..)| candidate.leaving);
+        if vacant {
+            chosen = all().filter(|(.., leaving)| !leaving).collect();
+        }
+        let most = self.backends.most.map_or(self.limit, |most| most.min(self.limit));
+        if chosen.len() > most {
+            let seed = hash::stable(&[self.service.uid.as_bytes()]);
+            chosen.select_nth_unstable_by_key(most, |(candidate, _, draining)| (*draining, hash::mix(seed, candidate.rank)));
+            chosen.truncate(most);
+            chosen.sort_unstable_by_key(|(candidate, ..)| &candidate.node.name);
+        }
+        let list = chosen.into_iter().map(|(it, ip, draining)| Host { ip, label: it.label.clone(), draining }).collect();
+        Hosts { list, vacant, limit: self.limit, notices: skipped_notice(&skipped).into_iter().collect() }
+    }
+}
+
+fn skipped_notice(skipped: &[String]) -> Option<Notice> {
+    let (named, others) = skipped.split_at(skipped.len().min(MOST_NAMED));
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    let message = format!("these Nodes are not backends: {}{more}", named.join(", "));
+    (!named.is_empty()).then_some(Notice { reason: "NodesSkipped", message })
+}

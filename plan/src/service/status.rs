@@ -1,0 +1,92 @@
+//! What a Service is told: its ingress, its condition, and notices about its NodeBalancer.
+
+use linode::balancers::NodeBalancer;
+
+use super::{
+    Condition, ConditionStatus, Ingress, Intent, READY_CONDITION, Recorded, Service,
+    annotations::{self as keys, Notice, PREFIX, Quoted},
+};
+
+const LONGEST_MESSAGE: usize = 2048;
+
+pub fn ingress(intent: &Intent, balancer: &NodeBalancer) -> Vec<Ingress> {
+    let hostname = &balancer.hostname;
+    if intent.hostname_only && hostname.is_some() {
+        return vec![Ingress { hostname: hostname.clone(), ip: None, ip_mode: None }];
+    }
+    let addresses = [balancer.ipv4.map(|ip| ip.to_string()), balancer.ipv6.filter(|_| intent.ipv6_ingress).map(|ip| ip.to_string())];
+    addresses.into_iter().flatten().map(|ip| Ingress { hostname: hostname.clone(), ip: Some(ip), ip_mode: Some(intent.ip_mode) }).collect()
+}
+
+/// An API server that does not know `ipMode` drops it, which is no difference.
+pub fn is_published(service: &Service, wanted: &[Ingress]) -> bool {
+    let same = |(a, b): (&Ingress, &Ingress)| (&a.hostname, &a.ip) == (&b.hostname, &b.ip) && (a.ip_mode.is_none() || a.ip_mode == b.ip_mode);
+    service.ingress.len() == wanted.len() && service.ingress.iter().zip(wanted).all(same)
+}
+
+/// The reason of the condition. All but the first two make it `False`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Reason {
+    Ready,
+    ReadyWithWarnings,
+    InvalidSettings,
+    InvalidCertificate,
+    NoBackends,
+    NodeBalancerInUse,
+    NodeBalancerNotFound,
+    LinodeRefused,
+    SyncFailed,
+    AddressPending,
+}
+
+/// The condition to write, or `None` if the Service has it already.
+pub fn condition(service: &Service, reason: Reason, message: &str, now: &str) -> Option<Condition> {
+    let status = if matches!(reason, Reason::Ready | Reason::ReadyWithWarnings) { ConditionStatus::True } else { ConditionStatus::False };
+    let unchanged_since = service.condition.as_ref().filter(|it| it.status == status).map(|it| &*it.last_transition_time);
+    let condition = Condition {
+        kind: READY_CONDITION.into(),
+        status,
+        reason: <&str>::from(reason).into(),
+        message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].into(),
+        observed_generation: service.generation.filter(|generation| *generation > 0),
+        last_transition_time: unchanged_since.unwrap_or(now).into(),
+    };
+    (service.condition.as_ref() != Some(&condition)).then_some(condition)
+}
+
+/// Notices for the annotations that count at creation only and that the NodeBalancer does not meet.
+pub fn ignored_edits(intent: &Intent, recorded: &Recorded) -> Vec<Notice> {
+    let (creation, id) = (&intent.creation, recorded.id);
+    let mut notices: Vec<_> = creation.faults.iter().map(|fault| Notice { reason: "InvalidAnnotation", message: fault.clone() }).collect();
+    if let Some((wanted, current)) = creation.reserved_ipv4.zip(recorded.ipv4).filter(|(wanted, current)| wanted != current) {
+        let message = format!(
+            "IPv4 annotation changed to {wanted}, but NodeBalancer ({id}) IP cannot be updated after creation. It will remain {current}"
+        );
+        notices.push(Notice { reason: "NodeBalancerIPChangeIgnored", message });
+    }
+    for (suffix, value) in &creation.annotations {
+        let is_met = match suffix.as_str() {
+            it if it == keys::RESERVED_IPV4.suffix => true,
+            it if it == keys::PLAN.suffix => creation.plan == recorded.plan,
+            _ => recorded.fixed.get(suffix) == Some(value),
+        };
+        if !is_met {
+            let message = format!(
+                "annotation {PREFIX}{suffix} is {}, but it counts only when a NodeBalancer is made, so NodeBalancer {id} stays as it is; make a new Service to apply it",
+                Quoted(value)
+            );
+            notices.push(Notice { reason: "CreationOnlyAnnotation", message });
+        }
+    }
+    notices
+}
+
+/// Names the annotation behind a field that the API has refused.
+pub fn blame(service: &Service, field: &str) -> Option<String> {
+    let field = field.rsplit('.').next()?.replace('_', "-");
+    let is_behind = |key: &&keys::Key| key.suffix.strip_prefix("default-").unwrap_or(key.suffix) == field;
+    keys::ALL.iter().filter(is_behind).find_map(|key| {
+        let name = format!("{PREFIX}{}", key.suffix);
+        service.annotations.get(&name).map(|value| format!("annotation {name} is {}", Quoted(value)))
+    })
+}
