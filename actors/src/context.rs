@@ -15,6 +15,7 @@ use crate::{
     inventory::Inventory,
     ownership::{Fence, Ownership},
     reconcile::{Cause, Inbox, Pass},
+    service,
     vpcs::Vpcs,
 };
 
@@ -27,6 +28,7 @@ pub struct Context {
     pub inventory: Inventory,
     pub nodes: Store<Node>,
     pub services: Store<Service>,
+    pub(crate) balancing: service::Common,
     began: Instant,
 }
 
@@ -48,6 +50,7 @@ impl Context {
             vpcs,
             nodes: Store::default(),
             services: Store::default(),
+            balancing: service::Common::default(),
             began: Instant::now(),
             config,
             ownership,

@@ -39,6 +39,9 @@ pub async fn run(
 fn crews(context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
     let mut crews: Vec<Box<dyn Crew>> = vec![Box::new(crate::node::NodeCrew::new(context))];
     crews.extend(crate::allocator::crew(context));
+    if let Some(config) = &context.config.services {
+        crews.push(Box::new(crate::service::Services::new(context, config)));
+    }
     crews
 }
 

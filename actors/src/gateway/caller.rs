@@ -83,26 +83,34 @@ impl Caller {
         }
     }
 
+    /// An interruption means that nothing was changed, so after a write in doubt that doubt is the error.
     async fn with_retries<T: DeserializeOwned + 'static>(&self, request: Request<T>) -> Result<T, Error> {
         let retry = self.gateway.shared.retry;
-        let (mut delays, mut repeats) = (Delays::new(retry, LONGEST_DELAY), 0);
+        let (mut delays, mut delay, mut doubt) = (Delays::new(retry, LONGEST_DELAY), None, None);
+        let mut repeats = 0;
         loop {
-            let turn = self.reserve(request.operation).await?;
-            let error = match self.attempt(turn, request.clone(), repeats).await {
+            let attempt = async {
+                if let Some(delay) = delay {
+                    // Any news may make the request stale, so all but a timer ends this wait.
+                    self.waiting(Priority::Background, sleep(delay)).await?;
+                }
+                self.attempt(self.reserve(request.operation).await?, request.clone(), repeats).await
+            };
+            let error = match attempt.await {
+                Ok(reply) => return Ok(reply),
                 Err(Error::Linode(error)) => error,
-                other => return other,
+                Err(interruption) => return Err(doubt.unwrap_or(interruption)),
             };
             let harmless = request.is_idempotent() || !error.is_ambiguous();
             if !(error.is_passing() && harmless && repeats < retry.limit) {
                 return Err(error.into());
             }
-            repeats += 1;
             // After a 429 the whole bucket is paused, so the wait for the next turn is the delay.
             let advice = error.refusal().filter(|it| it.status != 429).and_then(|it| it.retry_after);
-            let delay = delays.advance().max(advice.unwrap_or_default().min(LONGEST_DELAY));
+            delay = Some(delays.advance().max(advice.unwrap_or_default().min(LONGEST_DELAY)));
             tracing::debug!(operation = request.operation.name, %error, ?delay, "repeating a Linode call");
-            // Any news may make the request stale, so all but a timer ends this wait.
-            self.waiting(Priority::Background, sleep(delay)).await?;
+            doubt = doubt.or((request.is_write() && error.is_ambiguous()).then(|| error.into()));
+            repeats += 1;
         }
     }
 

@@ -25,6 +25,12 @@ pub enum Concurrency {
 
 pub struct Registry<R: Reconciler>(Rc<Shared<R>>);
 
+impl<R: Reconciler> Clone for Registry<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 pub(super) struct Shared<R: Reconciler> {
     pub context: Arc<Context>,
     entries: DashMap<R::Key, Entry<R>>,

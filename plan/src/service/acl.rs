@@ -62,7 +62,8 @@ impl Acl {
     ) -> Result<Self, String> {
         let read = |text| network(text).ok_or_else(|| format!("{} is not a CIDR", Quoted(text)));
         let addresses = addresses.map(read).collect::<Result<BTreeSet<_>, _>>()?;
-        let udp: BTreeSet<u16> = ports.values().filter(|port| port.settings.is_udp()).map(|port| port.settings.port).collect();
+        let udp: BTreeSet<u16> =
+            ports.values().filter(|port| port.settings.is_udp()).map(|port| port.settings.port).collect();
         let mut ports = BTreeMap::from([(Transport::Tcp, ports.keys().copied().collect()), (Transport::Udp, udp)]);
         ports.retain(|_, ports| !ports.is_empty());
         let acl = Self { action, addresses, ports };
@@ -87,7 +88,9 @@ impl Acl {
         let mut inbound = Vec::new();
         for (transport, ports) in self.port_groups() {
             for chunk in addresses.chunks(MOST_ADDRESSES) {
-                let family = |ipv4: bool| chunk.iter().filter(|it| it.addr().is_ipv4() == ipv4).map(ToString::to_string).collect();
+                let family = |ipv4: bool| {
+                    chunk.iter().filter(|it| it.addr().is_ipv4() == ipv4).map(ToString::to_string).collect()
+                };
                 inbound.push(Rule {
                     action: Some(self.action),
                     protocol: Some(transport),
@@ -105,7 +108,8 @@ impl Acl {
     pub fn fit(&self, live: &Rules) -> Fit {
         let mut groups = BTreeMap::<_, BTreeSet<IpNet>>::new();
         for rule in &live.inbound {
-            let addresses: Option<Vec<_>> = rule.addresses.ipv4.iter().chain(&rule.addresses.ipv6).map(|it| network(it)).collect();
+            let addresses: Option<Vec<_>> =
+                rule.addresses.ipv4.iter().chain(&rule.addresses.ipv6).map(|it| network(it)).collect();
             match (rule.protocol, port_set(&rule.ports), addresses) {
                 (Some(transport), Some(ports), Some(addresses)) if rule.action == Some(self.action) => {
                     groups.entry((transport, ports)).or_default().extend(addresses);

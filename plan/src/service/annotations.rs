@@ -82,8 +82,21 @@ table! {
 
 /// The reference, as a Markdown table.
 pub fn reference() -> String {
-    let row = |key: &Key| format!("| `{}` | {} | {} | {} | {} |\n", key.suffix, key.meaning, key.allowed, key.default, key.when);
-    ALL.iter().map(row).fold("| Suffix | Meaning | Values | Default | Read at |\n|---|---|---|---|---|\n".into(), |all, row| all + &row)
+    let row = |key: &Key| {
+        format!("| `{}` | {} | {} | {} | {} |\n", key.suffix, key.meaning, key.allowed, key.default, key.when)
+    };
+    ALL.iter()
+        .map(row)
+        .fold("| Suffix | Meaning | Values | Default | Read at |\n|---|---|---|---|---|\n".into(), |all, row| {
+            all + &row
+        })
+}
+
+/// The annotations that count at creation only, by suffix. No valid value is longer than what is kept of it.
+pub fn fixed(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let reader = Reader::new(annotations);
+    let entry = |key: &Key| Some((key.suffix.to_owned(), reader.raw(key.suffix)?.chars().take(64).collect()));
+    ALL.iter().filter(|key| key.when == When::Creation).filter_map(entry).collect()
 }
 
 /// A user's text, quoted and cut to a length that suits a message.
@@ -200,7 +213,10 @@ impl<'a> Reader<'a> {
                 if without_default { 1 } else { strsim::damerau_levenshtein(known.suffix, typed) }
             };
             let nearest = ALL.iter().min_by_key(distance).map_or("", |known| known.suffix);
-            self.notice("UnknownAnnotation", format!("annotation {key} is unknown and ignored; did you mean {PREFIX}{nearest}?"));
+            self.notice(
+                "UnknownAnnotation",
+                format!("annotation {key} is unknown and ignored; did you mean {PREFIX}{nearest}?"),
+            );
         }
     }
 }

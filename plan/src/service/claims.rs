@@ -24,7 +24,9 @@ pub fn standing(service: &Service, record: Option<&Record>, balancer: &NodeBalan
         Some(recorded) if recorded.is(balancer) => Standing::Holds,
         None if is_live && is_marked() => Standing::Holds,
         // A status that agrees with the record is about the recorded NodeBalancer, whoever has the address now.
-        _ if service.publishes(balancer) && !recorded.zip(service.published()).is_some_and(|(it, entry)| it.is_named_by(entry)) => {
+        _ if service.publishes(balancer)
+            && !recorded.zip(service.published()).is_some_and(|(it, entry)| it.is_named_by(entry)) =>
+        {
             Standing::Publishes
         }
         _ if record.is_some_and(|record| record.claim == Some(balancer.id)) => Standing::Claims,
@@ -43,13 +45,16 @@ pub fn rival<'a>(
     let (id, has_mark) = (balancer.id.to_string(), Mark::in_label(&balancer.label).is_some());
     all.into_iter().filter(|other| other.key != service.key).find(|other| {
         // This spares parsing the record of every settled Service.
-        let is_elsewhere = other.record.as_ref().is_some_and(|text| !text.contains(&id) && text.contains("\"balancer\""));
+        let is_elsewhere =
+            other.record.as_ref().is_some_and(|text| !text.contains(&id) && text.contains("\"balancer\""));
         if !other.publishes(balancer) && (is_elsewhere || (other.record.is_none() && !has_mark)) {
             return false;
         }
         match standing(other, Record::of(other).as_ref(), balancer) {
             Standing::None => false,
-            theirs if theirs == own && own > Standing::Claims => (other.created, &other.key.uid) < (service.created, &service.key.uid),
+            theirs if theirs == own && own > Standing::Claims => {
+                (other.created, &other.key.uid) < (service.created, &service.key.uid)
+            }
             theirs => theirs >= own,
         }
     })

@@ -90,9 +90,13 @@ impl Firewalls<'_> {
                 let is_usable = |it: &&Firewall| match self.origin(it) {
                     Origin::Foreign => false,
                     Origin::Ours => true,
-                    Origin::TakenOver | Origin::Inherited => !self.guards_others(it) || acl.fit(&it.rules) != Fit::Differs,
+                    Origin::TakenOver | Origin::Inherited => {
+                        !self.guards_others(it) || acl.fit(&it.rules) != Fit::Differs
+                    }
                 };
-                let Some(found) = self.known.iter().filter(is_usable).max_by_key(|it| (self.origin(it), self.is_attached(it))) else {
+                let Some(found) =
+                    self.known.iter().filter(is_usable).max_by_key(|it| (self.origin(it), self.is_attached(it)))
+                else {
                     let label = wanted.mark().firewall_label(prefix);
                     let rules = acl.rules(&label, &self.service.name);
                     outcome.steps.push(Step::CreateFirewall(NewFirewall { label, tags: wanted.new_tags(), rules }));
@@ -115,7 +119,8 @@ impl Firewalls<'_> {
             outcome.steps.push(Step::Attach(id));
         }
         // A Service that names a firewall gets that one alone. One that names none loses only what was attached for it.
-        let was_for_us = |it: &Firewall| self.origin(it) > Origin::Foreign || self.record.lent_firewalls.contains(&it.id);
+        let was_for_us =
+            |it: &Firewall| self.origin(it) > Origin::Foreign || self.record.lent_firewalls.contains(&it.id);
         let unwanted = attached().filter(|it| outcome.chosen.map_or_else(|| was_for_us(it), |id| id != it.id));
         outcome.steps.extend(unwanted.map(|firewall| Step::Detach(firewall.id)));
         outcome.steps.extend(self.disposal(outcome.chosen).map(Step::DeleteFirewall));
@@ -124,6 +129,8 @@ impl Firewalls<'_> {
 }
 
 fn lacks_udp(id: FirewallId) -> Notice {
-    let message = format!("firewall {id} has no rules for the UDP ports; they are added with the next change of the ACL or the ports");
+    let message = format!(
+        "firewall {id} has no rules for the UDP ports; they are added with the next change of the ACL or the ports"
+    );
     Notice { reason: "FirewallLacksUDPRules", message }
 }

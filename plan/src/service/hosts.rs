@@ -124,7 +124,9 @@ impl Choice<'_> {
         let all = || usable.iter().map(|(candidate, ip)| (*candidate, *ip, candidate.leaving));
         let mut chosen: Vec<_> = match self.endpoints {
             None => all().collect(),
-            Some(nodes) => all().filter_map(|(it, ip, leaving)| Some((it, ip, !nodes.get(&*it.node.name)? || leaving))).collect(),
+            Some(nodes) => {
+                all().filter_map(|(it, ip, leaving)| Some((it, ip, !*nodes.get(&*it.node.name)? || leaving))).collect()
+            }
         };
         let vacant = chosen.iter().all(|(candidate, ..)| candidate.leaving);
         if vacant {
@@ -133,11 +135,14 @@ impl Choice<'_> {
         let most = self.backends.most.map_or(self.limit, |most| most.min(self.limit));
         if chosen.len() > most {
             let seed = hash::stable(&[self.service.uid.as_bytes()]);
-            chosen.select_nth_unstable_by_key(most, |(candidate, _, draining)| (*draining, hash::mix(seed, candidate.rank)));
+            chosen.select_nth_unstable_by_key(most, |(candidate, _, draining)| {
+                (*draining, hash::mix(seed, candidate.rank))
+            });
             chosen.truncate(most);
             chosen.sort_unstable_by_key(|(candidate, ..)| &candidate.node.name);
         }
-        let list = chosen.into_iter().map(|(it, ip, draining)| Host { ip, label: it.label.clone(), draining }).collect();
+        let list =
+            chosen.into_iter().map(|(it, ip, draining)| Host { ip, label: it.label.clone(), draining }).collect();
         Hosts { list, vacant, limit: self.limit, notices: skipped_notice(&skipped).into_iter().collect() }
     }
 }

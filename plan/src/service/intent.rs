@@ -11,7 +11,7 @@ use linode::{FirewallId, NodeBalancerId, SubnetId, balancers::Plan, firewalls::A
 use super::{
     IpMode, OWN_TAG_PREFIX, Policy, PortIntent, Service, SubnetRef, TrafficPolicy,
     acl::Acl,
-    annotations::{self as keys, Notice, PREFIX, Quoted, Reader, When, boolean},
+    annotations::{self as keys, Notice, PREFIX, Quoted, Reader, boolean},
     ports,
 };
 use crate::labels::Selector;
@@ -113,7 +113,8 @@ impl Intent {
         let mut reader = Reader::new(&service.annotations);
         reader.check_keys();
         if let Some(address) = service.spec.load_balancer_ip.as_deref().filter(|address| !address.is_empty()) {
-            let message = format!("spec.loadBalancerIP is {}, which is ignored; use {PREFIX}reserved-ipv4", Quoted(address));
+            let message =
+                format!("spec.loadBalancerIP is {}, which is ignored; use {PREFIX}reserved-ipv4", Quoted(address));
             reader.notice("LoadBalancerIPIgnored", message);
         }
         let ports = ports::read_all(&mut reader, &service.spec.ports);
@@ -130,7 +131,7 @@ impl Intent {
             firewall: guard(&mut reader, service, policy, &ports),
             balancer_id: reader.parse(reader.filled(keys::NODEBALANCER_ID), id).map(NodeBalancerId),
             disposal: Disposal::read(&mut reader),
-            creation: creation(&mut reader, policy),
+            creation: creation(&mut reader, service, policy),
             hostname_only: reader.lax(keys::HOSTNAME_ONLY, false, boolean).unwrap_or(policy.hostname_only),
             ipv6_ingress: reader.lax(keys::IPV6_INGRESS, false, boolean).unwrap_or(policy.ipv6_ingress),
             ip_mode: reader.strict(keys::IP_MODE, ip_mode).unwrap_or_default(),
@@ -156,7 +157,10 @@ fn tags(reader: &mut Reader<'_>, policy: &Policy) -> BTreeSet<String> {
     let all = policy.tags.iter().map(|tag| tag.trim()).filter(|tag| !tag.is_empty()).chain(own());
     let (reserved, tags): (BTreeSet<_>, _) = all.map(str::to_owned).partition(|tag| tag.starts_with(OWN_TAG_PREFIX));
     if let Some(tag) = reserved.first() {
-        reader.notice("InvalidAnnotation", format!("the tag {} is left out: those that start with ccm: mark ownership", Quoted(tag)));
+        reader.notice(
+            "InvalidAnnotation",
+            format!("the tag {} is left out: those that start with ccm: mark ownership", Quoted(tag)),
+        );
     }
     tags
 }
@@ -172,18 +176,26 @@ fn guard(reader: &mut Reader<'_>, service: &Service, policy: &Policy, ports: &BT
         })
     };
 
-    let (setting, ranges): (_, Vec<&str>) = match (&service.spec.load_balancer_source_ranges[..], service.annotations.get(SOURCE_RANGES)) {
-        ([], Some(text)) => (SOURCE_RANGES, text.split(',').filter(|range| !range.trim().is_empty()).collect()),
-        (listed, _) => ("spec.loadBalancerSourceRanges", listed.iter().map(String::as_str).collect()),
-    };
+    let (setting, ranges): (_, Vec<&str>) =
+        match (&service.spec.load_balancer_source_ranges[..], service.annotations.get(SOURCE_RANGES)) {
+            ([], Some(text)) => (SOURCE_RANGES, text.split(',').filter(|range| !range.trim().is_empty()).collect()),
+            (listed, _) => ("spec.loadBalancerSourceRanges", listed.iter().map(String::as_str).collect()),
+        };
     let remedy = match (&annotated, policy.enforce_source_ranges) {
         _ if ranges.is_empty() => return annotated.unwrap_or(Guard::None),
         (None, true) => {
             let acl = Acl::new(Action::Accept, ranges.into_iter(), ports);
-            return acl.map_err(|cause| reader.fault(format!("{setting} cannot be enforced: {cause}"))).map_or(Guard::None, Guard::Acl);
+            return acl
+                .map_err(|cause| reader.fault(format!("{setting} cannot be enforced: {cause}")))
+                .map_or(Guard::None, Guard::Acl);
         }
-        (None, false) => format!("anyone can connect; run the controller with --enforce-source-ranges, or use {PREFIX}firewall-acl"),
-        (Some(_), _) => "the firewall annotation decides who can connect, also with --enforce-source-ranges; remove one of them".into(),
+        (None, false) => {
+            format!("anyone can connect; run the controller with --enforce-source-ranges, or use {PREFIX}firewall-acl")
+        }
+        (Some(_), _) => {
+            "the firewall annotation decides who can connect, also with --enforce-source-ranges; remove one of them"
+                .into()
+        }
     };
     reader.notice("SourceRangesIgnored", format!("{setting} is ignored: {remedy}"));
     annotated.unwrap_or(Guard::None)
@@ -191,7 +203,8 @@ fn guard(reader: &mut Reader<'_>, service: &Service, policy: &Policy, ports: &BT
 
 fn backends(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Backends {
     let ipv6 = reader.lax(keys::IPV6_BACKENDS, false, boolean).unwrap_or(policy.ipv6_backends);
-    let [vpc, subnet] = [keys::BACKEND_VPC_NAME, keys::BACKEND_SUBNET_NAME].map(|key| reader.raw(key.suffix).map(str::to_owned));
+    let [vpc, subnet] =
+        [keys::BACKEND_VPC_NAME, keys::BACKEND_SUBNET_NAME].map(|key| reader.raw(key.suffix).map(str::to_owned));
     let subnet = if ipv6 {
         None
     } else if !policy.vpc_backends {
@@ -204,25 +217,29 @@ fn backends(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Back
     };
 
     let selector = reader.raw(keys::NODE_SELECTOR.suffix).unwrap_or_default();
-    let selector = selector.parse().map_err(|cause| reader.refuse(keys::NODE_SELECTOR, selector, cause)).unwrap_or_default();
-    let asked = reader.strict(keys::ENDPOINT_BACKENDS, |text| boolean(&text.trim().to_ascii_lowercase())).unwrap_or(false);
+    let selector =
+        selector.parse().map_err(|cause| reader.refuse(keys::NODE_SELECTOR, selector, cause)).unwrap_or_default();
+    let asked =
+        reader.strict(keys::ENDPOINT_BACKENDS, |text| boolean(&text.trim().to_ascii_lowercase())).unwrap_or(false);
     let local = service.spec.external_traffic_policy == TrafficPolicy::Local;
     if asked && !local {
-        reader.notice("InvalidAnnotation", format!("annotation {PREFIX}endpoint-backends has no effect without externalTrafficPolicy: Local"));
+        reader.notice(
+            "InvalidAnnotation",
+            format!("annotation {PREFIX}endpoint-backends has no effect without externalTrafficPolicy: Local"),
+        );
     }
     let most = reader.strict(keys::MAX_BACKENDS, |text| text.trim().parse().ok().filter(|most| *most > 0));
     Backends { ipv6, subnet, selector, most, follow_endpoints: asked && local }
 }
 
-fn creation(reader: &mut Reader<'_>, policy: &Policy) -> Creation {
+fn creation(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Creation {
     let standing = std::mem::take(&mut reader.faults);
     let inside_pool = |range: &Ipv4Net| policy.backend_pool.is_none_or(|pool| pool.contains(range));
     let range = reader.parse(reader.filled(keys::BACKEND_RANGE), |text| text.parse().ok().filter(inside_pool));
     let named = [keys::BACKEND_VPC_NAME, keys::BACKEND_SUBNET_NAME].into_iter().any(|key| reader.get(key).is_some());
     let pool = policy.backend_pool.filter(|_| !named && policy.backend_subnet.is_none());
-    let fixed = keys::ALL.iter().filter(|key| key.when == When::Creation);
     Creation {
-        annotations: fixed.filter_map(|key| Some((key.suffix.to_owned(), reader.raw(key.suffix)?.chars().take(64).collect()))).collect(),
+        annotations: keys::fixed(&service.annotations),
         plan: reader.lax(keys::PLAN, policy.plan, |text| text.parse().ok()).unwrap_or(policy.plan),
         reserved_ipv4: reader.strict(keys::RESERVED_IPV4, |text| text.parse().ok()),
         backend_range: range.map(|range| (range, false)).or(pool.map(|pool| (pool, true))),
@@ -233,9 +250,10 @@ fn creation(reader: &mut Reader<'_>, policy: &Policy) -> Creation {
 
 fn frontend(reader: &mut Reader<'_>) -> Option<Frontend> {
     let given = keys::ALL.iter().find(|key| key.suffix.starts_with("frontend-") && reader.get(**key).is_some())?;
-    let [ipv4_range, ipv6_range] =
-        [keys::FRONTEND_IPV4_RANGE, keys::FRONTEND_IPV6_RANGE].map(|key| reader.parse(reader.filled(key), |text| text.parse().ok()));
-    let [vpc, subnet] = [keys::FRONTEND_VPC_NAME, keys::FRONTEND_SUBNET_NAME].map(|key| reader.filled(key).map(|it| it.text.to_owned()));
+    let [ipv4_range, ipv6_range] = [keys::FRONTEND_IPV4_RANGE, keys::FRONTEND_IPV6_RANGE]
+        .map(|key| reader.parse(reader.filled(key), |text| text.parse().ok()));
+    let [vpc, subnet] = [keys::FRONTEND_VPC_NAME, keys::FRONTEND_SUBNET_NAME]
+        .map(|key| reader.filled(key).map(|it| it.text.to_owned()));
     let subnet = if reader.get(keys::FRONTEND_SUBNET_ID).is_some() {
         SubnetRef::Id(SubnetId(reader.strict(keys::FRONTEND_SUBNET_ID, id)?))
     } else if vpc.is_some() && subnet.is_some() {

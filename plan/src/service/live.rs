@@ -68,7 +68,17 @@ impl Live {
     pub fn assume_balancer(recorded: &Recorded, wanted: &Wanted) -> Option<NodeBalancer> {
         let Recorded { id, label, plan, hostname, ipv4, ipv6, .. } = recorded.clone();
         let (client_conn_throttle, tags) = (wanted.intent.throttle, wanted.intent.tags.clone());
-        let balancer = NodeBalancer { id, label, plan, hostname, ipv4, ipv6, client_conn_throttle, tags, frontend_vpc_subnet_id: None };
+        let balancer = NodeBalancer {
+            id,
+            label,
+            plan,
+            hostname,
+            ipv4,
+            ipv6,
+            client_conn_throttle,
+            tags,
+            frontend_vpc_subnet_id: None,
+        };
         (recorded.applied.balancer == wanted.digests(recorded).balancer).then_some(balancer)
     }
 
@@ -79,7 +89,11 @@ impl Live {
         let port = |port: &PortIntent| LivePort {
             id: recorded.configs.get(&port.settings.port).copied(),
             settings: port.settings.clone(),
-            fingerprint: wanted.certificates.get(&port.settings.port).map(|it| it.fingerprint.clone()).unwrap_or_default(),
+            fingerprint: wanted
+                .certificates
+                .get(&port.settings.port)
+                .map(|it| it.fingerprint.clone())
+                .unwrap_or_default(),
             backends: backends_match.then(|| wanted.first_backends(port).into_iter().map(Into::into).collect()),
         };
         // A backend that drains may or may not be there.
@@ -87,7 +101,8 @@ impl Live {
             let drains = wanted.hosts.list.iter().any(|host| host.draining);
             LivePort { backends: port.backends.filter(|_| !drains), ..port }
         };
-        let ports = (recorded.applied.ports == ports).then(|| wanted.intent.ports.values().map(port).map(is_certain).collect());
+        let ports =
+            (recorded.applied.ports == ports).then(|| wanted.intent.ports.values().map(port).map(is_certain).collect());
         Self { balancer, ports, chains: recorded.chains.clone() }
     }
 
@@ -95,13 +110,15 @@ impl Live {
     pub fn see_ports(&mut self, configs: Vec<Config>) {
         let mut former = self.ports.take().unwrap_or_default();
         let port = |config: Config| {
-            let same = |it: &&mut LivePort| it.id.map_or(it.settings.port == config.settings.port, |id| id == config.id);
+            let same =
+                |it: &&mut LivePort| it.id.map_or(it.settings.port == config.settings.port, |id| id == config.id);
             let known = former.iter_mut().find(same).filter(|it| it.settings.is_udp() == config.settings.is_udp());
             let backends = known.and_then(|it| it.backends.take());
             LivePort {
                 id: Some(config.id),
                 fingerprint: Fingerprint::from_api(&config.ssl_fingerprint),
-                backends: backends.filter(|backends| config.backend_count().is_none_or(|count| count == backends.len())),
+                backends: backends
+                    .filter(|backends| config.backend_count().is_none_or(|count| count == backends.len())),
                 settings: config.settings,
             }
         };
@@ -125,14 +142,22 @@ impl Live {
                 let backends = port.backends.take().filter(|_| port.settings.is_udp() == settings.is_udp());
                 *port = LivePort { id: Some(id), settings, fingerprint, backends };
             }
-            None => self.ports.get_or_insert_default().push(LivePort { id: Some(id), settings, fingerprint, backends: Some(Vec::new()) }),
+            None => self.ports.get_or_insert_default().push(LivePort {
+                id: Some(id),
+                settings,
+                fingerprint,
+                backends: Some(Vec::new()),
+            }),
         }
     }
 
     /// Notes in the record that `wanted` has been applied in full.
     pub fn record(&self, recorded: &mut Recorded, wanted: &Wanted) {
-        let is_wanted = |port: &&LivePort| wanted.intent.ports.get(&port.settings.port).is_some_and(|it| it.is_met_by(&port.settings));
-        recorded.configs = self.ports.iter().flatten().filter(is_wanted).filter_map(|it| Some((it.settings.port, it.id?))).collect();
+        let is_wanted = |port: &&LivePort| {
+            wanted.intent.ports.get(&port.settings.port).is_some_and(|it| it.is_met_by(&port.settings))
+        };
+        recorded.configs =
+            self.ports.iter().flatten().filter(is_wanted).filter_map(|it| Some((it.settings.port, it.id?))).collect();
         recorded.chains = wanted.certificates.iter().map(|(port, certificate)| (*port, certificate.chain)).collect();
         recorded.applied = wanted.digests(recorded);
     }

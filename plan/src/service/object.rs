@@ -1,6 +1,10 @@
 //! The part of a Service that is kept.
 
-use std::{collections::BTreeMap, net::{IpAddr, Ipv4Addr, Ipv6Addr}, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+};
 
 use linode::balancers::NodeBalancer;
 use serde::{Deserialize, Serialize};

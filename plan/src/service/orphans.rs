@@ -24,9 +24,13 @@ impl<'a> References<'a> {
         for service in services.into_iter().filter(|it| it.spec.kind == ServiceType::LoadBalancer || it.has_finalizer) {
             let (record, (named, _)) = (Record::of(service).unwrap_or_default(), Disposal::of(service));
             all.marks.insert(Mark::of(&service.key));
-            all.balancers.extend([record.balancer_id(), record.claim, named.balancer_id].into_iter().flatten().chain(record.superseded));
-            all.firewalls.extend(record.own_firewalls.into_iter().chain(record.lent_firewalls).chain(named.firewall_id));
-            all.published.extend(service.ingress.iter().flat_map(|entry| [entry.ip.clone(), entry.hostname.clone()]).flatten());
+            all.balancers.extend(
+                [record.balancer_id(), record.claim, named.balancer_id].into_iter().flatten().chain(record.superseded),
+            );
+            all.firewalls
+                .extend(record.own_firewalls.into_iter().chain(record.lent_firewalls).chain(named.firewall_id));
+            all.published
+                .extend(service.ingress.iter().flat_map(|entry| [entry.ip.clone(), entry.hostname.clone()]).flatten());
         }
         all
     }

@@ -63,11 +63,20 @@ pub(super) fn read_all(reader: &mut Reader<'_>, ports: &[ServicePort]) -> BTreeM
 fn read(reader: &mut Reader<'_>, entry: &ServicePort) -> PortIntent {
     let port = entry.port;
     if entry.node_port == 0 {
-        reader.fault(format!("port {port} has no nodePort; give it one, or set spec.allocateLoadBalancerNodePorts to true"));
+        reader.fault(format!(
+            "port {port} has no nodePort; give it one, or set spec.allocateLoadBalancerNodePorts to true"
+        ));
     }
     let own = overrides(reader, port);
-    let wide = [keys::PROTOCOL, keys::PROXY_PROTOCOL, keys::OLD_PROXY_PROTOCOL, keys::ALGORITHM, keys::STICKINESS, keys::UDP_CHECK_PORT]
-        .map(|key| reader.get(key));
+    let wide = [
+        keys::PROTOCOL,
+        keys::PROXY_PROTOCOL,
+        keys::OLD_PROXY_PROTOCOL,
+        keys::ALGORITHM,
+        keys::STICKINESS,
+        keys::UDP_CHECK_PORT,
+    ]
+    .map(|key| reader.get(key));
     let [protocol, proxy, old_proxy, algorithm, stickiness, udp_check_port] = wide;
     fn member<'a>(text: &'a Option<String>, key: Key, port: u16, name: &'static str) -> Option<Value<'a>> {
         text.as_deref().filter(|text| !text.is_empty()).map(|text| Value { text, key, within: Some((port, name)) })
@@ -83,16 +92,21 @@ fn read(reader: &mut Reader<'_>, entry: &ServicePort) -> PortIntent {
     let udp = protocol == Protocol::Udp;
 
     let proxy = member(&own.proxy_protocol, keys::PROXY_PROTOCOL, port, "proxy-protocol").or(proxy).or(old_proxy);
-    let proxies = if udp { &[ProxyProtocol::None][..] } else { &[ProxyProtocol::None, ProxyProtocol::V1, ProxyProtocol::V2] };
+    let proxies =
+        if udp { &[ProxyProtocol::None][..] } else { &[ProxyProtocol::None, ProxyProtocol::V1, ProxyProtocol::V2] };
     let algorithm = member(&own.algorithm, keys::ALGORITHM, port, "algorithm").or(algorithm);
-    let algorithms = [Algorithm::Roundrobin, Algorithm::Leastconn, if udp { Algorithm::RingHash } else { Algorithm::Source }];
+    let algorithms =
+        [Algorithm::Roundrobin, Algorithm::Leastconn, if udp { Algorithm::RingHash } else { Algorithm::Source }];
     let stickiness = member(&own.stickiness, keys::STICKINESS, port, "stickiness").or(stickiness);
     let udp_check_port = member(&own.udp_check_port, keys::UDP_CHECK_PORT, port, "udp-check-port").or(udp_check_port);
-    let mut choose = |allowed: &[Stickiness; 3]| reader.parse(stickiness.clone(), one_of(allowed)).unwrap_or(allowed[0]);
+    let mut choose =
+        |allowed: &[Stickiness; 3]| reader.parse(stickiness.clone(), one_of(allowed)).unwrap_or(allowed[0]);
     let stickiness = match protocol {
         Protocol::Tcp => None,
         Protocol::Udp => Some(choose(&[Stickiness::Session, Stickiness::SourceIp, Stickiness::None])),
-        Protocol::Http | Protocol::Https => Some(choose(&[Stickiness::Table, Stickiness::HttpCookie, Stickiness::None])),
+        Protocol::Http | Protocol::Https => {
+            Some(choose(&[Stickiness::Table, Stickiness::HttpCookie, Stickiness::None]))
+        }
     };
     let settings = Settings {
         port,
@@ -104,7 +118,12 @@ fn read(reader: &mut Reader<'_>, entry: &ServicePort) -> PortIntent {
         ..health_check(reader, protocol)
     };
     let tolerated_check = reader.get(keys::CHECK_TYPE).is_none().then(|| default_check(natural));
-    PortIntent { settings, node_port: entry.node_port, tls_secret: tls_secret(reader, port, protocol, &own), tolerated_check }
+    PortIntent {
+        settings,
+        node_port: entry.node_port,
+        tls_secret: tls_secret(reader, port, protocol, &own),
+        tolerated_check,
+    }
 }
 
 fn overrides(reader: &mut Reader<'_>, port: u16) -> Overrides {
@@ -116,7 +135,8 @@ fn overrides(reader: &mut Reader<'_>, port: u16) -> Overrides {
     });
     let own = own.unwrap_or_default();
     if let Some(name) = own.unknown.keys().next() {
-        let message = format!("annotation {PREFIX}port-{port} has the unknown member {}, which is ignored", Quoted(name));
+        let message =
+            format!("annotation {PREFIX}port-{port} has the unknown member {}, which is ignored", Quoted(name));
         reader.notice("UnknownAnnotation", message);
     }
     own
@@ -126,16 +146,22 @@ fn tls_secret(reader: &mut Reader<'_>, port: u16, protocol: Protocol, own: &Over
     let name = own.tls_secret_name.as_deref().filter(|name| !name.is_empty());
     let place = format!("\"tls-secret-name\" in the annotation {PREFIX}port-{port}");
     let is_name = |name: &str| {
-        let is_part = |part: &str| !part.is_empty() && part.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let is_part =
+            |part: &str| !part.is_empty() && part.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         name.len() <= 253 && name.split('.').all(is_part)
     };
     match (protocol, name) {
         (Protocol::Https, Some(name)) if is_name(name) => return Some(name.to_owned()),
         (Protocol::Https, Some(name)) => {
-            reader.fault(format!("{place} is {}; expected the name of a Secret in the Service's namespace", Quoted(name)));
+            reader.fault(format!(
+                "{place} is {}; expected the name of a Secret in the Service's namespace",
+                Quoted(name)
+            ));
         }
         (Protocol::Https, None) => reader.fault(format!("port {port} is https, so it needs {place}")),
-        (Protocol::Udp, Some(name)) => reader.fault(format!("{place} is {}, but a UDP port has no TLS; remove it", Quoted(name))),
+        (Protocol::Udp, Some(name)) => {
+            reader.fault(format!("{place} is {}, but a UDP port has no TLS; remove it", Quoted(name)))
+        }
         _ => {}
     }
     None
@@ -147,7 +173,8 @@ fn default_check(protocol: Protocol) -> Check {
 
 fn health_check(reader: &mut Reader<'_>, protocol: Protocol) -> Settings {
     let exact = |text: &str| {
-        one_of(&[Check::None, Check::Connection, Check::Http, Check::HttpBody])(text).filter(|it| it.to_string() == text)
+        one_of(&[Check::None, Check::Connection, Check::Http, Check::HttpBody])(text)
+            .filter(|it| it.to_string() == text)
     };
     let check = reader.strict(keys::CHECK_TYPE, exact).unwrap_or(default_check(protocol));
     let mut number = |key, default, range| {
@@ -162,7 +189,9 @@ fn health_check(reader: &mut Reader<'_>, protocol: Protocol) -> Settings {
         && timeout >= interval
         && reader.faults.is_empty()
     {
-        reader.fault(format!("{PREFIX}check-timeout is {timeout}, which must be less than check-interval, which is {interval}"));
+        reader.fault(format!(
+            "{PREFIX}check-timeout is {timeout}, which must be less than check-interval, which is {interval}"
+        ));
     }
 
     let path = |text: &str| (!text.chars().any(|c| c.is_whitespace() || c.is_control())).then(|| text.to_owned());

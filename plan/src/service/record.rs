@@ -1,6 +1,6 @@
 //! The record on a Service, which outlives `status.loadBalancer`. Its JSON is a stored format.
 //!
-//! It is a hint: the Go CCM may have run since, and users can edit it. Nothing is deleted on its word alone.
+//! It is a hint: the Go CCM may have run since, and users can edit it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,7 +13,7 @@ use linode::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Ingress, Service, ServiceKey};
+use super::{Ingress, Service, ServiceKey, annotations};
 
 const VERSION: u32 = 1;
 
@@ -25,9 +25,12 @@ pub struct Record {
     /// The Service is served by a shared address and Cilium.
     #[serde(skip_serializing_if = "is_default")]
     pub bgp: bool,
-    /// A create was sent, or is about to be, so something may exist that only its label can find.
+    /// A create was sent, or is about to be, so a NodeBalancer may exist that only its label can find.
     #[serde(skip_serializing_if = "is_default")]
     pub creating: bool,
+    /// The same for a firewall.
+    #[serde(skip_serializing_if = "is_default")]
+    pub creating_firewall: bool,
     /// A NodeBalancer that the Service is about to adopt.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<NodeBalancerId>,
@@ -102,7 +105,8 @@ impl Record {
 }
 
 impl Recorded {
-    pub fn new(balancer: &NodeBalancer, fixed: BTreeMap<String, String>) -> Self {
+    pub fn new(balancer: &NodeBalancer, service: &Service) -> Self {
+        let fixed = annotations::fixed(&service.annotations);
         let NodeBalancer { id, label, plan, hostname, ipv4, ipv6, .. } = balancer.clone();
         let (configs, chains, applied) = Default::default();
         Self { id, label, plan, hostname, ipv4, ipv6, subnets: None, fixed, configs, chains, applied }

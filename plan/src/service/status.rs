@@ -14,13 +14,22 @@ pub fn ingress(intent: &Intent, balancer: &NodeBalancer) -> Vec<Ingress> {
     if intent.hostname_only && hostname.is_some() {
         return vec![Ingress { hostname: hostname.clone(), ip: None, ip_mode: None }];
     }
-    let addresses = [balancer.ipv4.map(|ip| ip.to_string()), balancer.ipv6.filter(|_| intent.ipv6_ingress).map(|ip| ip.to_string())];
-    addresses.into_iter().flatten().map(|ip| Ingress { hostname: hostname.clone(), ip: Some(ip), ip_mode: Some(intent.ip_mode) }).collect()
+    let addresses = [
+        balancer.ipv4.map(|ip| ip.to_string()),
+        balancer.ipv6.filter(|_| intent.ipv6_ingress).map(|ip| ip.to_string()),
+    ];
+    addresses
+        .into_iter()
+        .flatten()
+        .map(|ip| Ingress { hostname: hostname.clone(), ip: Some(ip), ip_mode: Some(intent.ip_mode) })
+        .collect()
 }
 
 /// An API server that does not know `ipMode` drops it, which is no difference.
 pub fn is_published(service: &Service, wanted: &[Ingress]) -> bool {
-    let same = |(a, b): (&Ingress, &Ingress)| (&a.hostname, &a.ip) == (&b.hostname, &b.ip) && (a.ip_mode.is_none() || a.ip_mode == b.ip_mode);
+    let same = |(a, b): (&Ingress, &Ingress)| {
+        (&a.hostname, &a.ip) == (&b.hostname, &b.ip) && (a.ip_mode.is_none() || a.ip_mode == b.ip_mode)
+    };
     service.ingress.len() == wanted.len() && service.ingress.iter().zip(wanted).all(same)
 }
 
@@ -41,8 +50,13 @@ pub enum Reason {
 
 /// The condition to write, or `None` if the Service has it already.
 pub fn condition(service: &Service, reason: Reason, message: &str, now: &str) -> Option<Condition> {
-    let status = if matches!(reason, Reason::Ready | Reason::ReadyWithWarnings) { ConditionStatus::True } else { ConditionStatus::False };
-    let unchanged_since = service.condition.as_ref().filter(|it| it.status == status).map(|it| &*it.last_transition_time);
+    let status = if matches!(reason, Reason::Ready | Reason::ReadyWithWarnings) {
+        ConditionStatus::True
+    } else {
+        ConditionStatus::False
+    };
+    let unchanged_since =
+        service.condition.as_ref().filter(|it| it.status == status).map(|it| &*it.last_transition_time);
     let condition = Condition {
         kind: READY_CONDITION.into(),
         status,
@@ -57,8 +71,11 @@ pub fn condition(service: &Service, reason: Reason, message: &str, now: &str) ->
 /// Notices for the annotations that count at creation only and that the NodeBalancer does not meet.
 pub fn ignored_edits(intent: &Intent, recorded: &Recorded) -> Vec<Notice> {
     let (creation, id) = (&intent.creation, recorded.id);
-    let mut notices: Vec<_> = creation.faults.iter().map(|fault| Notice { reason: "InvalidAnnotation", message: fault.clone() }).collect();
-    if let Some((wanted, current)) = creation.reserved_ipv4.zip(recorded.ipv4).filter(|(wanted, current)| wanted != current) {
+    let mut notices: Vec<_> =
+        creation.faults.iter().map(|fault| Notice { reason: "InvalidAnnotation", message: fault.clone() }).collect();
+    if let Some((wanted, current)) =
+        creation.reserved_ipv4.zip(recorded.ipv4).filter(|(wanted, current)| wanted != current)
+    {
         let message = format!(
             "IPv4 annotation changed to {wanted}, but NodeBalancer ({id}) IP cannot be updated after creation. It will remain {current}"
         );

@@ -77,10 +77,14 @@ impl fmt::Display for Step {
             Self::Attach(id) => write!(f, "attach firewall {id}"),
             Self::CreatePort(new) => write!(f, "add port {}", new.settings.port),
             Self::AddBackend(at, it) => write!(f, "add the backend {} ({}) to port {}", it.label, it.address, at.port),
-            Self::UpdateBackend(at, _, it) => write!(f, "set the mode, weight and label of the backend {} of port {}", it.label, at.port),
+            Self::UpdateBackend(at, _, it) => {
+                write!(f, "set the mode, weight and label of the backend {} of port {}", it.label, at.port)
+            }
             Self::Rebuild(at, it) => write!(f, "set the {} backends of port {}", it.nodes.len(), at.port),
             Self::RemoveBackend(at, _, it) => write!(f, "remove the backend {} from port {}", it.label, at.port),
-            Self::UpdateBalancer { throttle, tags } => write!(f, "set the throttle to {throttle} and the tags to {tags:?}"),
+            Self::UpdateBalancer { throttle, tags } => {
+                write!(f, "set the throttle to {throttle} and the tags to {tags:?}")
+            }
             Self::RemovePort(at) => write!(f, "remove port {}", at.port),
             Self::Detach(id) => write!(f, "detach firewall {id}"),
             Self::DeleteFirewall(id) => write!(f, "delete firewall {id}"),
@@ -107,7 +111,8 @@ impl Plan {
     pub fn new(wanted: &Wanted, live: &Live, scope: Scope) -> Self {
         let mut plan = Self::default();
         if scope == Scope::All && !wanted.is_met_by(&live.balancer) {
-            plan.steps.push(Step::UpdateBalancer { throttle: wanted.intent.throttle, tags: wanted.tags_for(&live.balancer) });
+            plan.steps
+                .push(Step::UpdateBalancer { throttle: wanted.intent.throttle, tags: wanted.tags_for(&live.balancer) });
         }
         let Some(ports) = &live.ports else {
             plan.reads.insert(Read::Ports);
@@ -115,10 +120,15 @@ impl Plan {
         };
         for (number, port) in &wanted.intent.ports {
             // The Go CCM makes both configs for a port that is listed for TCP and UDP. The other one is left alone.
-            let found = ports.iter().filter(|it| it.settings.port == *number).max_by_key(|it| it.settings.is_udp() == port.settings.is_udp());
+            let found = ports
+                .iter()
+                .filter(|it| it.settings.port == *number)
+                .max_by_key(|it| it.settings.is_udp() == port.settings.is_udp());
             let certificate_is_met = |found: &LivePort| {
                 let chain = live.chains.get(number);
-                wanted.certificates.get(number).is_none_or(|it| it.fingerprint == found.fingerprint && chain.is_none_or(|chain| *chain == it.chain))
+                wanted.certificates.get(number).is_none_or(|it| {
+                    it.fingerprint == found.fingerprint && chain.is_none_or(|chain| *chain == it.chain)
+                })
             };
             match found {
                 None if scope == Scope::All => plan.steps.push(Step::CreatePort(wanted.config(port))),
@@ -131,7 +141,9 @@ impl Plan {
                 }
             }
         }
-        for spare in ports.iter().filter(|it| scope == Scope::All && !wanted.intent.ports.contains_key(&it.settings.port)) {
+        for spare in
+            ports.iter().filter(|it| scope == Scope::All && !wanted.intent.ports.contains_key(&it.settings.port))
+        {
             plan.on(spare, |at| vec![Step::RemovePort(at)]);
         }
         plan
@@ -141,16 +153,20 @@ impl Plan {
         self.reads.is_empty() && self.steps.is_empty()
     }
 
+    fn needs(&mut self, read: Read) {
+        self.reads.insert(read);
+    }
+
     fn on(&mut self, port: &LivePort, steps: impl FnOnce(PortRef) -> Vec<Step>) {
         match port.id {
             Some(id) => self.steps.extend(steps(PortRef { id, port: port.settings.port })),
-            None => _ = self.reads.insert(Read::Ports),
+            None => self.needs(Read::Ports),
         }
     }
 
     fn backends(&mut self, wanted: &Wanted, port: &PortIntent, found: &LivePort) {
         let read = found.id.map_or(Read::Ports, Read::Backends);
-        let Some(present) = &found.backends else { return _ = self.reads.insert(read) };
+        let Some(present) = &found.backends else { return self.needs(read) };
         let diff = Diff::new(wanted, port, present);
         let singles = diff.added.len() + diff.changed.len() + diff.removed.len();
         if singles == 0 {
@@ -165,18 +181,24 @@ impl Plan {
         let overflows = !diff.added.is_empty() && present.len() + diff.added.len() > wanted.hosts.limit;
         if singles > rebuild || replaces_all || overflows {
             if kept_lack_ids {
-                return _ = self.reads.insert(read);
+                return self.needs(read);
             }
             let nodes = diff.kept.into_iter().chain(diff.changed).chain(diff.added).collect();
-            return self.on(found, |at| vec![Step::Rebuild(at, ConfigWithBackends { config: wanted.config(port), nodes })]);
+            return self
+                .on(found, |at| vec![Step::Rebuild(at, ConfigWithBackends { config: wanted.config(port), nodes })]);
         }
-        let changed: Option<Vec<_>> = diff.changed.into_iter().map(|entry| Some((entry.id?, BackendEntry { id: None, ..entry }))).collect();
-        let removed: Option<Vec<_>> = diff.removed.into_iter().map(|backend| Some((backend.id?, backend.clone()))).collect();
-        let (Some(changed), Some(removed)) = (changed, removed) else { return _ = self.reads.insert(read) };
+        let changed: Option<Vec<_>> =
+            diff.changed.into_iter().map(|entry| Some((entry.id?, BackendEntry { id: None, ..entry }))).collect();
+        let removed: Option<Vec<_>> =
+            diff.removed.into_iter().map(|backend| Some((backend.id?, backend.clone()))).collect();
+        let (Some(changed), Some(removed)) = (changed, removed) else { return self.needs(read) };
         self.on(found, |at| {
             let added = diff.added.into_iter().map(|entry| Step::AddBackend(at, entry));
             let changed = changed.into_iter().map(|(id, entry)| Step::UpdateBackend(at, id, entry));
-            added.chain(changed).chain(removed.into_iter().map(|(id, backend)| Step::RemoveBackend(at, id, backend))).collect()
+            added
+                .chain(changed)
+                .chain(removed.into_iter().map(|(id, backend)| Step::RemoveBackend(at, id, backend)))
+                .collect()
         });
     }
 }
@@ -196,7 +218,8 @@ impl<'a> Diff<'a> {
         if wanted.hosts.vacant && !present.is_empty() {
             return diff;
         }
-        let mut unmatched: HashMap<_, _> = present.iter().enumerate().rev().filter_map(|(at, it)| Some((it.address?, at))).collect();
+        let mut unmatched: HashMap<_, _> =
+            present.iter().enumerate().rev().filter_map(|(at, it)| Some((it.address?, at))).collect();
         let mut stays = vec![false; present.len()];
         for entry in wanted.backends(port) {
             let Some(at) = unmatched.remove(&entry.address) else {
@@ -205,7 +228,8 @@ impl<'a> Diff<'a> {
             };
             let found = &present[at];
             stays[at] = true;
-            let same = (&found.label, found.weight) == (&entry.label, entry.weight) && entry.mode.is_none_or(|mode| mode == found.mode);
+            let same = (&found.label, found.weight) == (&entry.label, entry.weight)
+                && entry.mode.is_none_or(|mode| mode == found.mode);
             if same { &mut diff.kept } else { &mut diff.changed }.push(BackendEntry { id: found.id, ..entry });
         }
         if !stays.contains(&true) && diff.added.is_empty() {

@@ -44,7 +44,9 @@ impl Certificate {
     pub fn new(chain: &[u8], key: &[u8]) -> Result<Self, TlsError> {
         let text = |bytes| str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}').trim());
         let (chain, key) = (text(chain).or(Err(TlsError::Certificate))?, text(key).or(Err(TlsError::Key))?);
-        let certificates: Vec<_> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>().or(Err(TlsError::Certificate))?;
+        let certificates: Vec<_> = CertificateDer::pem_slice_iter(chain.as_bytes())
+            .collect::<Result<_, _>>()
+            .or(Err(TlsError::Certificate))?;
         let first = certificates.first().ok_or(TlsError::Certificate)?;
         let (_, parsed) = x509_parser::parse_x509_certificate(first).or(Err(TlsError::Certificate))?;
         let private = PrivateKeyDer::from_pem_slice(key.as_bytes()).or(Err(TlsError::Key))?;

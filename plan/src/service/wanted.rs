@@ -50,35 +50,43 @@ impl Wanted {
     /// An adopted NodeBalancer is not tagged as ours, and keeps the marks that it has.
     pub fn tags_for(&self, balancer: &NodeBalancer) -> BTreeSet<String> {
         let mut tags = if self.mark().is_on(&balancer.label) { self.new_tags() } else { self.intent.tags.clone() };
-        let kept = |tag: &&String| tag.starts_with(OWN_TAG_PREFIX) && !(self.intent.disposal.preserve && *tag == self.cluster.as_str());
+        let kept = |tag: &&String| {
+            tag.starts_with(OWN_TAG_PREFIX) && !(self.intent.disposal.preserve && *tag == self.cluster.as_str())
+        };
         tags.extend(balancer.tags.iter().filter(kept).cloned());
         tags
     }
 
     /// The Go CCM leaves the spaces of `a, b` in its tags, and strips ours. Neither is worth a write.
     pub fn is_met_by(&self, balancer: &NodeBalancer) -> bool {
-        let theirs: BTreeSet<_> = balancer.tags.iter().map(|tag| tag.trim()).filter(|tag| !tag.starts_with(OWN_TAG_PREFIX)).collect();
+        let theirs: BTreeSet<_> =
+            balancer.tags.iter().map(|tag| tag.trim()).filter(|tag| !tag.starts_with(OWN_TAG_PREFIX)).collect();
         balancer.client_conn_throttle == self.intent.throttle
             && theirs.into_iter().eq(self.intent.tags.iter().map(String::as_str))
             && !(self.intent.disposal.preserve && self.cluster.is_in(&balancer.tags))
     }
 
     pub fn config(&self, port: &PortIntent) -> NewConfig {
-        NewConfig { settings: port.settings.clone(), tls: self.certificates.get(&port.settings.port).map(|it| it.pair.clone()) }
+        NewConfig {
+            settings: port.settings.clone(),
+            tls: self.certificates.get(&port.settings.port).map(|it| it.pair.clone()),
+        }
     }
 
     /// A UDP backend has no mode, so it cannot drain: it goes, unless no other would be left.
     pub fn backends<'a>(&'a self, port: &'a PortIntent) -> impl Iterator<Item = BackendEntry> + 'a {
         let udp = port.settings.is_udp();
         let drops_draining = udp && self.hosts.list.iter().any(|host| !host.draining);
-        self.hosts.list.iter().filter(move |host| !(drops_draining && host.draining)).map(move |Host { ip, label, draining }| BackendEntry {
-            id: None,
-            address: SocketAddr::new(*ip, port.node_port),
-            label: label.clone(),
-            weight: WEIGHT,
-            mode: (!udp).then_some(if *draining { Mode::Drain } else { Mode::Accept }),
-            subnet_id: self.subnet,
-        })
+        self.hosts.list.iter().filter(move |host| !(drops_draining && host.draining)).map(
+            move |Host { ip, label, draining }| BackendEntry {
+                id: None,
+                address: SocketAddr::new(*ip, port.node_port),
+                label: label.clone(),
+                weight: WEIGHT,
+                mode: (!udp).then_some(if *draining { Mode::Drain } else { Mode::Accept }),
+                subnet_id: self.subnet,
+            },
+        )
     }
 
     /// Those that a port without backends gets.
@@ -87,7 +95,12 @@ impl Wanted {
         if accepting.is_empty() { draining } else { accepting }
     }
 
-    pub fn new_balancer(&self, policy: &Policy, frontend: Option<SubnetId>, firewall_id: Option<FirewallId>) -> NewNodeBalancer {
+    pub fn new_balancer(
+        &self,
+        policy: &Policy,
+        frontend: Option<SubnetId>,
+        firewall_id: Option<FirewallId>,
+    ) -> NewNodeBalancer {
         let creation = &self.intent.creation;
         let backend = self.subnet.filter(|_| policy.vpc_backends).map(|subnet_id| NewVpcLink {
             subnet_id,
@@ -118,17 +131,23 @@ impl Wanted {
 
     /// The digests that `recorded` has once all this is applied to it.
     pub fn digests(&self, recorded: &Recorded) -> Applied {
-        let digest = |part: &dyn std::fmt::Debug| hash::stable(&[format!("{:?}{part:?}", (recorded.id, recorded.ipv4)).as_bytes()]);
+        let digest = |part: &dyn std::fmt::Debug| {
+            hash::stable(&[format!("{:?}{part:?}", (recorded.id, recorded.ipv4)).as_bytes()])
+        };
         let intent = &self.intent;
         let settings: Vec<_> = intent.ports.values().map(|port| &port.settings).collect();
         let chains: Vec<_> = self.certificates.values().map(|certificate| certificate.chain).collect();
-        let node_ports: Vec<_> = intent.ports.iter().map(|(port, it)| (port, it.node_port, it.settings.is_udp())).collect();
+        let node_ports: Vec<_> =
+            intent.ports.iter().map(|(port, it)| (port, it.node_port, it.settings.is_udp())).collect();
         let hosts = self.hosts.list.iter().fold(0, |sum, host| {
             let ip = match host.ip {
                 std::net::IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
                 std::net::IpAddr::V6(ip) => ip.octets(),
             };
-            ip.into_iter().chain(host.label.bytes()).chain([host.draining.into()]).fold(sum, |sum, byte| hash::mix(sum, u64::from(byte) + 1))
+            ip.into_iter()
+                .chain(host.label.bytes())
+                .chain([host.draining.into()])
+                .fold(sum, |sum, byte| hash::mix(sum, u64::from(byte) + 1))
         });
         Applied {
             balancer: Some(digest(&(intent.throttle, &intent.tags, intent.disposal.preserve))),

@@ -1,0 +1,198 @@
+//! Finds and reads what a Service has in the account. Nothing here writes.
+
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+
+use futures::future::join_all;
+use linode::{
+    Filter, FirewallId, NodeBalancerId, SubnetId,
+    balancers::{self, NodeBalancer, Purpose, backends, configs},
+    firewalls::{self, Firewall},
+};
+use plan::service::{
+    Disposal, Ingress, Live, Mark, Read, Record, Service, annotations::PREFIX, claims, firewall::Firewalls,
+    status::Reason,
+};
+
+use super::{Failure, common};
+use crate::{Context, Error, OrGone, gateway::Caller};
+
+/// Services that are taken over together are found in one listing of this age.
+const SHARED_LISTING: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub struct Account<'a> {
+    pub context: &'a Context,
+    pub linode: &'a Caller,
+    pub service: &'a Service,
+    pub record: &'a Record,
+}
+
+impl Account<'_> {
+    pub async fn balancer(&self, id: NodeBalancerId) -> Result<Option<NodeBalancer>, Error> {
+        self.linode.call(balancers::get(id)).await.or_gone()
+    }
+
+    /// The one that `nodebalancer-id` names, if the Service may have it.
+    pub async fn named(&self, id: NodeBalancerId) -> Result<NodeBalancer, Failure> {
+        let setting = format!("annotation {PREFIX}nodebalancer-id is \"{id}\"");
+        let missing = || {
+            Failure::new(
+                Reason::NodeBalancerNotFound,
+                format!("{setting}, and there is no such NodeBalancer; correct or remove it"),
+            )
+        };
+        let balancer = self.balancer(id).await?.ok_or_else(missing)?;
+        self.check_right(&balancer)?;
+        Ok(balancer)
+    }
+
+    /// The NodeBalancer that the Service has now: by its record, its status or its label. Another Service may have a
+    /// better right to it.
+    pub async fn current(&self) -> Result<Option<NodeBalancer>, Error> {
+        let (disposal, _) = Disposal::of(self.service);
+        let recorded = self.record.balancer.as_ref();
+        let published = self.service.published().filter(|_| self.service.is_our_class(&self.context.config.policy));
+        let record_is_behind = published.is_some_and(|entry| recorded.is_none_or(|it| !it.is_named_by(entry)));
+        if let Some(id) = disposal.balancer_id.filter(|_| record_is_behind)
+            && let Some(named) = self.balancer(id).await?.filter(|it| self.service.publishes(it))
+        {
+            return Ok(Some(named));
+        }
+        if let Some(recorded) = recorded
+            && let Some(found) = self.balancer(recorded.id).await?.filter(|it| recorded.is(it))
+        {
+            return Ok(Some(found));
+        }
+        // The address of a NodeBalancer that is gone may be anyone's by now, unless it is reserved for this Service.
+        let is_reserved = self.service.annotations.contains_key(&format!("{PREFIX}reserved-ipv4"));
+        if let Some(entry) = published.filter(|_| record_is_behind || is_reserved)
+            && let Some(found) = self.published_as(entry, disposal.frontend_subnet).await?
+            && self.check_right(&found).is_ok()
+        {
+            return Ok(Some(found));
+        }
+        let record_is_lost = self.service.has_finalizer && *self.record == Record::new(&self.service.key);
+        if self.record.creating || record_is_lost { self.labelled().await } else { Ok(None) }
+    }
+
+    /// The NodeBalancer that was made for the Service.
+    pub async fn labelled(&self) -> Result<Option<NodeBalancer>, Error> {
+        let mark = Mark::of(&self.service.key);
+        let listed = self.linode.list(balancers::list().filter(Filter::contains("label", mark.as_str()))).await?;
+        Ok(listed.into_iter().find(|balancer| mark.is_on(&balancer.label)))
+    }
+
+    async fn published_as(&self, entry: &Ingress, frontend: Option<SubnetId>) -> Result<Option<NodeBalancer>, Error> {
+        let pick = |listed: &[NodeBalancer]| {
+            let found: Vec<_> = listed.iter().filter(|it| self.service.publishes(it)).collect();
+            match found.iter().find(|it| frontend.is_some() && it.frontend_vpc_subnet_id == frontend) {
+                None if found.len() > 1 => Err(Error::Unservable(format!(
+                    "NodeBalancers in several VPCs have the Service's address; name its own in {PREFIX}nodebalancer-id"
+                ))),
+                narrowed => Ok(narrowed.or(found.first()).map(|it| it.id)),
+            }
+        };
+        let common = &self.context.balancing;
+        let id = match (pick(&common.balancers(self.linode, SHARED_LISTING).await?)?, entry.address()) {
+            (Some(id), _) => Some(id),
+            (None, None) => pick(&common.balancers(self.linode, Duration::ZERO).await?)?,
+            (None, Some(address)) => {
+                let filter = Filter::equals(if matches!(address, IpAddr::V4(_)) { "ipv4" } else { "ipv6" }, address);
+                pick(&self.linode.list(balancers::list().filter(filter)).await?)?
+            }
+        };
+        if let Some(id) = id { self.balancer(id).await } else { Ok(None) }
+    }
+
+    /// Fails if the NodeBalancer is another Service's or another cluster's.
+    pub fn check_right(&self, balancer: &NodeBalancer) -> Result<(), Failure> {
+        let refuse = |why| Err(Failure::new(Reason::NodeBalancerInUse, format!("NodeBalancer {} {why}", balancer.id)));
+        let services = self.context.services.all();
+        if let Some(rival) = claims::rival(self.service, self.record, balancer, services.iter().map(AsRef::as_ref)) {
+            return refuse(format!(
+                "is in use by the Service {}; name another in {PREFIX}nodebalancer-id, or remove that annotation",
+                rival.key
+            ));
+        }
+        let holds = claims::standing(self.service, Some(self.record), balancer) == claims::Standing::Holds;
+        match common::cluster_tag(self.context)?.rival_in(&balancer.tags) {
+            Some(tag) if !holds => {
+                refuse(format!("has the tag {tag} of another cluster; remove the tag if that cluster is done with it"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn backend_subnets(&self, id: NodeBalancerId) -> Result<Vec<SubnetId>, Error> {
+        let links = self.linode.list(balancers::vpc_links(id)).await?;
+        Ok(links.into_iter().filter(|link| link.purpose == Purpose::Backend).map(|link| link.subnet_id).collect())
+    }
+
+    /// Keeps whatever could be read, even when another read fails.
+    pub async fn read(&self, live: &mut Live, reads: &BTreeSet<Read>) -> Result<(), Error> {
+        let balancer = live.balancer.id;
+        if reads.contains(&Read::Ports) {
+            live.see_ports(self.linode.list(configs::list(balancer)).await?);
+            return Ok(());
+        }
+        let ports = reads.iter().filter_map(|read| if let Read::Backends(id) = read { Some(*id) } else { None });
+        let mut outcome = Ok(());
+        for (id, listed) in
+            join_all(ports.map(async |id| (id, self.linode.list(backends::list(balancer, id)).await))).await
+        {
+            match (listed, live.port_mut(id)) {
+                (Ok(listed), Some(port)) => port.backends = Some(listed.into_iter().map(Into::into).collect()),
+                (Ok(_), None) => {}
+                (Err(error), _) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// Those that guard `balancer`, and those that were made for the Service.
+    pub async fn firewalls(&self, balancer: Option<NodeBalancerId>) -> Result<Vec<Firewall>, Error> {
+        let mut known = Vec::new();
+        if let Some(id) = balancer {
+            known = self.linode.list(firewalls::guarding(id)).await?;
+            // Older answers leave the entities out, and what else a firewall guards decides what may be done to it.
+            for firewall in known.iter_mut().filter(|it| !it.entities.contains(&id.into())) {
+                let devices = self.linode.list(firewalls::devices(firewall.id)).await?;
+                firewall.entities = devices.into_iter().map(|device| device.entity).chain([id.into()]).collect();
+            }
+        }
+        for id in &self.record.own_firewalls {
+            if !known.iter().any(|firewall| firewall.id == *id) {
+                known.extend(self.firewall(*id).await?);
+            }
+        }
+        let mark = Mark::of(&self.service.key);
+        if self.record.creating_firewall && !known.iter().any(|firewall| mark.is_on(&firewall.label)) {
+            let listed = self.linode.list(firewalls::list().filter(Filter::contains("label", mark.as_str()))).await?;
+            known.extend(listed.into_iter().filter(|firewall| mark.is_on(&firewall.label)));
+        }
+        known.retain(|firewall| firewall.status != firewalls::Status::Deleted);
+        Ok(known)
+    }
+
+    pub async fn firewall(&self, id: FirewallId) -> Result<Option<Firewall>, Error> {
+        let found = self.linode.call(firewalls::get(id)).await.or_gone()?;
+        Ok(found.filter(|firewall| firewall.status != firewalls::Status::Deleted))
+    }
+
+    /// Fails if `firewall-id` names none, so that nothing is changed for an edit that cannot be finished.
+    pub async fn named_firewall(&self, id: FirewallId) -> Result<Firewall, Error> {
+        let missing = || {
+            Error::Setting(format!(
+                "annotation {PREFIX}firewall-id is \"{id}\", and there is no such firewall; correct or remove it"
+            ))
+        };
+        self.firewall(id).await?.ok_or_else(missing)
+    }
+}
+
+impl<'a> Account<'a> {
+    pub fn judge(&self, balancer: Option<NodeBalancerId>, known: &'a [Firewall]) -> Firewalls<'a> {
+        let named = Disposal::of(self.service).0.firewall_id;
+        Firewalls { service: &self.service.key, record: self.record, named, balancer, known }
+    }
+}

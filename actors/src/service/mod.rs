@@ -1,0 +1,146 @@
+//! The Service actor: one NodeBalancer, its firewall, and the Service's status.
+
+mod account;
+mod calls;
+mod check;
+mod cleanup;
+mod common;
+mod converge;
+mod crew;
+mod desire;
+mod ensure;
+mod failure;
+mod orphans;
+mod preview;
+mod refusals;
+mod report;
+mod secrets;
+mod shared_address;
+
+use std::{sync::Arc, time::Duration};
+
+use plan::{
+    service::{Live, Record, Recorded, Service, ServiceKey, ServiceType, status::Reason},
+    shard::Shard,
+};
+use tokio::time::Instant;
+
+use self::{check::Schedule, desire::Desire, failure::Failure, refusals::Refusals, report::Reporter, secrets::Secrets};
+pub(crate) use self::{common::Common, crew::Services, orphans::find as find_orphans, preview::preview};
+use crate::{
+    Error,
+    reconcile::{Cause, Next, Pass, Reconciler, Subject},
+};
+
+/// Events expire after an hour, so a Service that only its user can mend is reported again this often.
+const REMINDER: Duration = Duration::from_secs(1800);
+
+struct ServiceActor {
+    key: ServiceKey,
+    /// The copy that was last reconciled or written.
+    last: Option<Arc<Service>>,
+    /// Read from the Service once. From then on this copy counts, so that a wiped annotation loses nothing.
+    record: Record,
+    held: Option<Held>,
+    /// What was last applied in full.
+    good: Option<Desire>,
+    secrets: Secrets,
+    refusals: Refusals,
+    schedule: Schedule,
+    reporter: Reporter,
+    cleaned: bool,
+}
+
+/// The NodeBalancer that is being served. It enters the record when the status names it.
+struct Held {
+    recorded: Recorded,
+    live: Live,
+    /// A call failed or a check found a difference, so the NodeBalancer and its ports are read again before use.
+    doubted: bool,
+}
+
+impl Reconciler for ServiceActor {
+    type Key = ServiceKey;
+    const KIND: &'static str = "service";
+
+    fn new(key: &ServiceKey) -> Self {
+        Self {
+            key: key.clone(),
+            last: None,
+            record: Record::new(key),
+            held: None,
+            good: None,
+            secrets: Secrets::default(),
+            refusals: Refusals::default(),
+            schedule: Schedule::default(),
+            reporter: Reporter::new(key),
+            cleaned: false,
+        }
+    }
+
+    fn shard(key: &ServiceKey) -> Shard {
+        key.shard()
+    }
+
+    fn subject(key: &ServiceKey) -> Subject<'_> {
+        Subject { namespace: Some(&key.namespace), service: Some(&key.name), node: None }
+    }
+
+    async fn reconcile(&mut self, pass: &Pass) -> Result<Next, Error> {
+        let (context, policy) = (&pass.context, &pass.context.config.policy);
+        let stored = context.services.get(&self.key).map(|stored| stored.object);
+        let is_gone = stored.is_none();
+        // A Service that has left the store is about to be delivered with its final state.
+        let Some(service) = stored.or_else(|| context.balancing.departed.get(&self.key).map(|it| it.clone())) else {
+            return Ok(Next::Idle);
+        };
+        let former = self.last.replace(service.clone());
+        if former.is_none() {
+            self.record = Record::of(&service).unwrap_or_else(|| Record::new(&self.key));
+        }
+
+        if !is_gone && service.wants_balancer(policy) {
+            self.cleaned = false;
+            return match pass.cause {
+                Cause::Echo if former.as_ref() == Some(&service) => Ok(self.next(pass)),
+                Cause::Timer if former.as_ref() == Some(&service) => Box::pin(self.check(pass, &service)).await,
+                _ => Box::pin(self.serve(pass, &service)).await,
+            };
+        }
+        // A class that this controller served once may be served again, so its NodeBalancer stays while it is in use.
+        let is_in_use = !is_gone && !service.deleting && service.spec.kind == ServiceType::LoadBalancer;
+        let has_leftovers = self.record != Record::new(&self.key) || service.concerns(policy);
+        if has_leftovers && !is_in_use && !self.cleaned {
+            match Box::pin(self.clean_up(pass, &service, is_gone)).await? {
+                Next::Done => *self = Self { cleaned: true, last: self.last.take(), ..Self::new(&self.key) },
+                later => return Ok(later),
+            }
+        }
+        context.balancing.departed.remove(&self.key);
+        Ok(Next::Done)
+    }
+}
+
+impl ServiceActor {
+    async fn serve(&mut self, pass: &Pass, service: &Service) -> Result<Next, Error> {
+        self.schedule.repair_at = None;
+        let Failure { reason, error } = match self.ensure(pass, service).await {
+            Ok(next) => return Ok(next),
+            Err(failure) if failure.error.is_interruption() => return Err(failure.error),
+            Err(failure) => failure,
+        };
+        self.report_failure(pass, reason, &error, "ensure").await?;
+        let is_about_the_edit = !matches!(reason, Reason::SyncFailed | Reason::NoBackends | Reason::NodeBalancerInUse);
+        if is_about_the_edit {
+            self.follow_nodes(pass, service).await.map_err(|failure| failure.error)?;
+        }
+        match reason {
+            // A change to the Service, its Secrets or the Nodes wakes the actor.
+            Reason::InvalidSettings | Reason::InvalidCertificate | Reason::NoBackends => {
+                self.schedule.repair_by(Instant::now() + REMINDER);
+                Ok(self.next(pass))
+            }
+            _ => Err(error),
+        }
+    }
+}

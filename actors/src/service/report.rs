@@ -1,0 +1,237 @@
+//! Writes to the Service: finalizer, record, ingress and condition, in one patch and only on a difference. And Events.
+
+use std::collections::BTreeSet;
+
+use linode::balancers::NodeBalancer;
+use plan::service::{
+    ConditionStatus, FINALIZER, Ingress, READY_CONDITION, RECORD_ANNOTATION, Service, ServiceKey, ServiceType, Wanted,
+    annotations::Notice,
+    status::{self, Reason},
+};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Failure, ServiceActor};
+use crate::{
+    Error, OrGone,
+    cluster::{self, Event, EventTarget, Patch, Severity},
+    metrics,
+    reconcile::{Cause, Pass},
+};
+
+const MOST_CHANGES_NAMED: usize = 10;
+const NO_NODES: &str = "There are no available nodes for LoadBalancer";
+
+/// Says each thing once, and keeps the Service's gauges for as long as its actor lives.
+pub struct Reporter {
+    key: ServiceKey,
+    told: BTreeSet<Notice>,
+    failure: Option<String>,
+    /// It is found only when the firewall is read.
+    pub firewall_notice: Option<Notice>,
+    not_ready: bool,
+}
+
+impl Reporter {
+    pub fn new(key: &ServiceKey) -> Self {
+        Self { key: key.clone(), told: BTreeSet::new(), failure: None, firewall_notice: None, not_ready: false }
+    }
+
+    pub fn event(&self, pass: &Pass, severity: Severity, reason: &'static str, message: impl Into<String>) {
+        let component = if reason == "NodeBalancerIPChangeIgnored" {
+            "linode-cloud-controller-manager"
+        } else {
+            "service-controller"
+        };
+        pass.kube.event(Event {
+            target: EventTarget::Service(self.key.clone()),
+            severity,
+            component,
+            reason,
+            message: message.into(),
+        });
+    }
+
+    pub fn begin(&self, pass: &Pass) {
+        if pass.cause == Cause::Edit {
+            self.event(pass, Severity::Normal, "EnsuringLoadBalancer", "Ensuring load balancer");
+        }
+    }
+
+    pub fn changed(&mut self, pass: &Pass, changes: &[String], was_drift: bool, began: Instant) {
+        let (named, others) = changes.split_at(changes.len().min(MOST_CHANGES_NAMED));
+        let more = if others.is_empty() { String::new() } else { format!("; and {} more", others.len()) };
+        let (summary, recovered) = (named.join("; ") + &more, self.failure.take().is_some());
+        if !changes.is_empty() {
+            tracing::info!(changes = summary, "load balancer changed");
+        }
+        if was_drift && !changes.is_empty() {
+            metrics::DRIFT_REPAIRS.with_label_values(&["service"]).inc();
+            self.event(
+                pass,
+                Severity::Warning,
+                "DriftRepaired",
+                format!("The account differed from the Service; put back: {summary}"),
+            );
+        } else if pass.cause == Cause::Backends && !changes.is_empty() && !recovered {
+            metrics::BALANCER_SYNCS.inc();
+            metrics::HOST_UPDATE_TIME.observe(began.elapsed().as_secs_f64());
+            metrics::NODE_SYNC_TIME.observe(pass.woken.elapsed().as_secs_f64());
+            self.event(pass, Severity::Normal, "UpdatedLoadBalancer", "Updated load balancer with new hosts");
+        } else if pass.cause == Cause::Edit || !changes.is_empty() || recovered {
+            self.event(pass, Severity::Normal, "EnsuredLoadBalancer", "Ensured load balancer");
+        }
+    }
+
+    /// Warns of those that are new.
+    pub fn notices(&mut self, pass: &Pass, notices: impl IntoIterator<Item = Notice>) {
+        let notices: BTreeSet<_> = notices.into_iter().collect();
+        for notice in notices.difference(&self.told) {
+            self.event(pass, Severity::Warning, notice.reason, &notice.message);
+        }
+        self.told = notices;
+    }
+
+    pub fn no_backends(&mut self, pass: &Pass, notices: &[Notice]) -> Failure {
+        let notice = Notice { reason: "UnAvailableLoadBalancer", message: NO_NODES.into() };
+        self.notices(pass, notices.iter().cloned().chain([notice]));
+        Failure::new(Reason::NoBackends, self.summary())
+    }
+
+    fn summary(&self) -> String {
+        self.told.iter().map(|notice| notice.message.as_str()).collect::<Vec<_>>().join("; ")
+    }
+
+    fn set_not_ready(&mut self, not_ready: bool) {
+        metrics::SERVICES_NOT_READY
+            .add(i64::from(not_ready) - i64::from(std::mem::replace(&mut self.not_ready, not_ready)));
+    }
+
+    fn set_expiry(&self, expires: Option<i64>) {
+        let labels = [&*self.key.namespace, &*self.key.name];
+        match expires {
+            Some(time) => metrics::CERTIFICATE_EXPIRY.with_label_values(&labels).set(time as f64),
+            None => _ = metrics::CERTIFICATE_EXPIRY.remove_label_values(&labels),
+        }
+    }
+}
+
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        self.set_not_ready(false);
+        self.set_expiry(None);
+    }
+}
+
+impl ServiceActor {
+    /// Stores the finalizer and the record. Fails as overtaken if that shows that the user has changed the Service.
+    pub(super) async fn store_record(&mut self, pass: &Pass) -> Result<(), Error> {
+        let before = self.last.clone();
+        self.store(pass, None, None).await?;
+        let is_unchanged = before.zip(self.last.as_ref()).is_some_and(|(before, now)| before.asks_the_same_as(now));
+        if is_unchanged { Ok(()) } else { Err(Error::Overtaken) }
+    }
+
+    pub(super) async fn publish(
+        &mut self,
+        pass: &Pass,
+        wanted: &Wanted,
+        balancer: &NodeBalancer,
+        mut notices: Vec<Notice>,
+    ) -> Result<(), Error> {
+        notices.extend(self.reporter.firewall_notice.clone());
+        self.reporter.set_expiry(wanted.certificates.values().map(|certificate| certificate.expires).min());
+        let (reason, message) = if wanted.hosts.vacant {
+            let summary = self.reporter.no_backends(pass, &notices).error;
+            (Reason::NoBackends, format!("NodeBalancer {} keeps the backends that it has: {summary}", balancer.id))
+        } else {
+            let reason = if notices.is_empty() { Reason::Ready } else { Reason::ReadyWithWarnings };
+            self.reporter.notices(pass, notices);
+            let warnings =
+                if reason == Reason::Ready { String::new() } else { format!(", but {}", self.reporter.summary()) };
+            (reason, format!("NodeBalancer {} serves the Service{warnings}", balancer.id))
+        };
+        self.store(pass, Some(status::ingress(&wanted.intent, balancer)), Some((reason, &message))).await
+    }
+
+    /// `action` is what failed, in the Go CCM's words.
+    pub(super) async fn report_failure(
+        &mut self,
+        pass: &Pass,
+        reason: Reason,
+        error: &Error,
+        action: &str,
+    ) -> Result<(), Error> {
+        let message = error.to_string();
+        let is_news = self.reporter.failure.replace(message.clone()).as_ref() != Some(&message);
+        if pass.cause == Cause::Backends && matches!(reason, Reason::SyncFailed) {
+            metrics::NODE_SYNC_ERRORS.inc();
+            self.reporter.event(
+                pass,
+                Severity::Warning,
+                "UpdateLoadBalancerFailed",
+                format!("Error updating load balancer with new hosts: {message}"),
+            );
+        } else if is_news || matches!(pass.cause, Cause::Edit | Cause::Repair) {
+            let text = format!("Error syncing load balancer: failed to {action} load balancer: {message}");
+            self.reporter.event(pass, Severity::Warning, "SyncLoadBalancerFailed", text);
+        }
+        if reason != Reason::SyncFailed && reason != Reason::LinodeRefused {
+            self.record.claim = None;
+        }
+        self.store(pass, None, Some((reason, &message))).await
+    }
+
+    pub(super) async fn store(
+        &mut self,
+        pass: &Pass,
+        ingress: Option<Vec<Ingress>>,
+        verdict: Option<(Reason, &str)>,
+    ) -> Result<(), Error> {
+        let Some(service) = pass.context.services.get(&self.key) else { return Ok(()) };
+        let mut patch = json!({});
+        if !service.has_finalizer && service.wants_balancer(&pass.context.config.policy) {
+            patch["metadata"]["finalizers"] = json!([FINALIZER]);
+        }
+        let record = self.record.to_json();
+        if service.record.as_ref() != Some(&record) {
+            patch["metadata"]["annotations"][RECORD_ANNOTATION] = record.into();
+        }
+        if let Some(ingress) =
+            ingress.filter(|it| service.spec.kind == ServiceType::LoadBalancer && !status::is_published(&service, it))
+        {
+            patch["status"]["loadBalancer"]["ingress"] = json!(ingress);
+        }
+        // The verdict is about the copy that was reconciled, which an edit may have outdated.
+        let judged =
+            Service { condition: service.condition.clone(), ..self.last.as_deref().cloned().unwrap_or_default() };
+        if let Some(condition) =
+            verdict.and_then(|(reason, message)| status::condition(&judged, reason, message, &cluster::timestamp()))
+        {
+            patch["status"]["conditions"] = json!([condition]);
+        }
+        let stored = if patch == json!({}) {
+            service
+        } else {
+            pass.kube.patch_service_status(&service, Patch::Strategic(patch)).await?
+        };
+        self.reporter.set_not_ready(stored.condition.as_ref().is_some_and(|it| it.status == ConditionStatus::False));
+        self.last = Some(stored.object);
+        Ok(())
+    }
+
+    /// Takes everything of ours off the Service, which lets a deletion finish.
+    pub(super) async fn release(&self, pass: &Pass, service: &Service) -> Result<(), Error> {
+        let mut patch = json!({
+            "metadata": { "annotations": { RECORD_ANNOTATION: Value::Null } },
+            "status": { "conditions": [{ "type": READY_CONDITION, "$patch": "delete" }] },
+        });
+        if service.is_our_class(&pass.context.config.policy)
+            || self.record.balancer.as_ref().zip(service.published()).is_some_and(|(it, entry)| it.is_named_by(entry))
+        {
+            patch["metadata"]["$deleteFromPrimitiveList/finalizers"] = json!([FINALIZER]);
+            patch["status"]["loadBalancer"]["ingress"] = Value::Null;
+        }
+        pass.kube.patch_service_status(service, Patch::Strategic(patch)).await.or_gone().map(drop)
+    }
+}
