@@ -1,4 +1,5 @@
 //! The binary as a black box, between a real Kubernetes API server and the Linode simulator.
 
 mod control_plane;
+mod pod_cidrs;
 mod support;
