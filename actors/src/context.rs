@@ -29,6 +29,8 @@ pub struct Context {
     pub nodes: Store<Node>,
     pub services: Store<Service>,
     pub(crate) balancing: service::Common,
+    /// Shared by the route actors.
+    pub(crate) routes: std::sync::Mutex<plan::route::Ledger>,
     began: Instant,
 }
 
@@ -51,6 +53,7 @@ impl Context {
             nodes: Store::default(),
             services: Store::default(),
             balancing: service::Common::default(),
+            routes: Default::default(),
             began: Instant::now(),
             config,
             ownership,

@@ -42,6 +42,7 @@ fn crews(context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
     if let Some(config) = &context.config.services {
         crews.push(Box::new(crate::service::Services::new(context, config)));
     }
+    crews.extend(crate::route::crew(context));
     crews
 }
 

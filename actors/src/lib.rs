@@ -16,6 +16,7 @@ pub mod node;
 pub mod ownership;
 pub mod preview;
 pub mod reconcile;
+mod route;
 mod service;
 pub mod shards;
 pub mod supervise;

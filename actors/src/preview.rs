@@ -5,7 +5,7 @@ use std::cell::Cell;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
-use crate::{Context, Error, allocator, gateway::Priority, node, service};
+use crate::{Context, Error, allocator, gateway::Priority, node, route, service};
 
 const AT_ONCE: usize = 64;
 
@@ -49,6 +49,7 @@ pub async fn run(context: &Context, progress: impl Fn(usize, usize)) -> Result<P
 
     let blocks: std::collections::HashMap<_, _> =
         allocator::preview(context).await?.into_iter().map(|(key, block)| (key.name, block)).collect();
+    let routes = route::preview(context, began).await?;
     let node_objects = stream::iter(&nodes).map(async |node| {
         let node::Preview { mut changes, mut problem } = node::preview(context, node, began).await?;
         match blocks.get(&*node.name) {
@@ -56,6 +57,7 @@ pub async fn run(context: &Context, progress: impl Fn(usize, usize)) -> Result<P
             Some(None) => problem = problem.or(Some("no pod CIDR is left for it in --cluster-cidr".into())),
             None => {}
         }
+        changes.extend(routes.get(&node.name).into_iter().flatten().cloned());
         count(Object { kind: Kind::Node, name: node.name.to_string(), changes, problem })
     });
     let mut objects: Vec<_> = node_objects.buffer_unordered(AT_ONCE).try_collect().await?;

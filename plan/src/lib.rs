@@ -8,5 +8,6 @@ pub mod ipam;
 pub mod labels;
 pub mod lease;
 pub mod node;
+pub mod route;
 pub mod service;
 pub mod shard;

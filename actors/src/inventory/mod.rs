@@ -8,7 +8,7 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use ipnet::Ipv4Net;
 use linode::InstanceId;
 use plan::{
-    inventory::{Answer, Catalog, Need, Question, Survey},
+    inventory::{Answer, Catalog, Need, Question, Survey, Who},
     node::Rules,
 };
 use tokio::{sync::oneshot, time::Instant};
@@ -57,9 +57,19 @@ impl Inventory {
         self.clerk.send(InUse).await.unwrap_or_default()
     }
 
-    /// See [`Catalog::holder_of`]. It reads nothing.
-    pub async fn holder_of(&self, range: Ipv4Net) -> Option<(InstanceId, Option<String>)> {
-        self.clerk.send(HolderOf(range)).await.ok().flatten()
+    /// See [`Catalog::holder_of`]. It takes a full listing of the VPC rows, begun at or after `after`.
+    pub async fn holder_of(
+        &self,
+        range: Ipv4Net,
+        after: Instant,
+        priority: Priority,
+    ) -> Result<Option<(InstanceId, Option<String>)>, Error> {
+        self.ask(
+            Question { who: Who::Everyone, after: after.into_std(), interfaces_only: true, crowd: true },
+            priority,
+        )
+        .await?;
+        self.clerk.send(HolderOf(range)).await.map_err(|_| Error::Stopped)
     }
 }
 

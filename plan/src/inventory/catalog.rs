@@ -25,6 +25,8 @@ pub enum Who {
     Id(InstanceId),
     /// A Node without a Linode's id in `spec.providerID`.
     Unnamed(Clues),
+    /// Asks for a full listing of the VPC rows, and is answered with no instance.
+    Everyone,
 }
 
 #[derive(Clone, Debug)]
@@ -157,6 +159,8 @@ impl Catalog {
         let (found, mut targets) = match &question.who {
             Who::Id(id) => (self.instances.get(*id).map(|_| *id), vec![Target::Id(*id)]),
             Who::Unnamed(clues) => (self.identify(clues), vec![Target::Label(clues.name.clone())]),
+            Who::Everyone if is_fresh(self.interfaces.listed_at()) => return Ok(Answer::Unlisted(Vec::new())),
+            Who::Everyone => return Err(Need { rows: Some(None), listing: true, ..Need::default() }),
         };
         let in_vpc = self.rules.in_vpc;
         let need = Need { ipv6: in_vpc && !question.interfaces_only, listing: question.crowd, ..Need::default() };
