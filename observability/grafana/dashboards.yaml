@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: linode-ccm
+    type: file
+    options: {path: /dashboards}
