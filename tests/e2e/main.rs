@@ -1,5 +1,6 @@
 //! The binary as a black box, between a real Kubernetes API server and the Linode simulator.
 
 mod control_plane;
+mod fleet;
 mod pod_cidrs;
 mod support;
