@@ -43,6 +43,7 @@ fn crews(context: &Arc<Context>) -> Vec<Box<dyn Crew>> {
         crews.push(Box::new(crate::service::Services::new(context, config)));
     }
     crews.extend(crate::route::crew(context));
+    crews.extend(crate::bgp::crew(context));
     crews
 }
 

@@ -1,6 +1,7 @@
 //! The actors of linode-ccm: shards, gateway, inventory, Nodes, routes and Services.
 
 pub mod allocator;
+mod bgp;
 pub mod cluster;
 pub mod config;
 mod context;

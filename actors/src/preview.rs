@@ -5,7 +5,7 @@ use std::cell::Cell;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
-use crate::{Context, Error, allocator, gateway::Priority, node, route, service};
+use crate::{Context, Error, allocator, bgp, gateway::Priority, node, route, service};
 
 const AT_ONCE: usize = 64;
 
@@ -32,6 +32,8 @@ pub struct Object {
 pub enum Kind {
     Node,
     Service,
+    /// All that the BGP sharer looks after.
+    Cilium,
 }
 
 /// Fills the stores of a new `context` and looks at everything. `progress` gets the objects done and their total.
@@ -67,6 +69,11 @@ pub async fn run(context: &Context, progress: impl Fn(usize, usize)) -> Result<P
         count(Object { kind: Kind::Service, name: service.key.to_string(), changes, problem })
     });
     objects.extend(service_objects.buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?);
+    let (changes, problem) = match bgp::preview(context).await {
+        Err(Error::Unservable(why)) => (Vec::new(), Some(why)),
+        other => (other?, None),
+    };
+    objects.push(Object { kind: Kind::Cilium, name: "shared addresses".into(), changes, problem });
     objects.retain(|object| !object.changes.is_empty() || object.problem.is_some());
     objects.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
 

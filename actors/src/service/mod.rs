@@ -49,6 +49,7 @@ struct ServiceActor {
     schedule: Schedule,
     reporter: Reporter,
     cleaned: bool,
+    pool_polls: shared_address::Polls,
 }
 
 /// The NodeBalancer that is being served. It enters the record when the status names it.
@@ -75,6 +76,7 @@ impl Reconciler for ServiceActor {
             schedule: Schedule::default(),
             reporter: Reporter::new(key),
             cleaned: false,
+            pool_polls: shared_address::Polls::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A Service's side of Cilium BGP. The BGP sharer makes all the calls; the Service actor asks for them and reports.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::time::Duration;
 
 use plan::service::{Service, annotations::Notice, status::Reason};
 use tokio::time::Instant;
@@ -8,18 +8,28 @@ use tokio::time::Instant;
 use super::{Failure, ServiceActor};
 use crate::{
     Error,
+    bgp::address_of,
+    delays::Delays,
     reconcile::{Cause, Next, Pass},
 };
 
-const POLL: Duration = Duration::from_secs(1);
+const FIRST_POLL: Duration = Duration::from_millis(250);
+const LONGEST_POLL: Duration = Duration::from_secs(15);
+
+/// The sharer may run on another replica, so the pool is polled while it is due to come or go.
+#[derive(Default)]
+pub(super) struct Polls(Option<Box<Delays>>);
+
+impl Polls {
+    fn next(&mut self, pass: &Pass) -> Next {
+        self.0.take_if(|_| pass.cause == Cause::Edit);
+        let delays = self.0.get_or_insert_with(|| Box::new(Delays::doubling(FIRST_POLL, LONGEST_POLL)));
+        Next::At(Instant::now() + delays.advance(), Cause::Repair)
+    }
+}
 
 fn is_bgp_mode(pass: &Pass) -> bool {
     pass.context.config.services.as_ref().is_some_and(|services| services.bgp.is_some())
-}
-
-// CALL SITE: replace with crate::bgp::address_of.
-async fn address_of(_: &Pass, _: &Service) -> Result<Option<Ipv4Addr>, Error> {
-    Ok(None)
 }
 
 impl ServiceActor {
@@ -29,7 +39,7 @@ impl ServiceActor {
         let Some(address) = address_of(pass, service).await? else {
             self.store(pass, None, Some((Reason::AddressPending, "waiting for a shared address; see the Warnings")))
                 .await?;
-            return Ok(Next::At(Instant::now() + POLL, Cause::Repair));
+            return Ok(self.pool_polls.next(pass));
         };
         self.reporter.changed(pass, &[], false, Instant::now());
         self.store(pass, None, Some((Reason::Ready, &format!("Cilium announces {address}")))).await?;
@@ -37,9 +47,13 @@ impl ServiceActor {
     }
 
     /// `Some` while the sharer has yet to give the address back.
-    pub(super) async fn release_shared_address(&self, pass: &Pass, service: &Service) -> Result<Option<Next>, Error> {
+    pub(super) async fn release_shared_address(
+        &mut self,
+        pass: &Pass,
+        service: &Service,
+    ) -> Result<Option<Next>, Error> {
         let is_pending = is_bgp_mode(pass) && address_of(pass, service).await?.is_some();
-        Ok(is_pending.then(|| Next::At(Instant::now() + POLL, Cause::Repair)))
+        Ok(is_pending.then(|| self.pool_polls.next(pass)))
     }
 
     pub(super) fn in_bgp_mode_notice(&self, pass: &Pass) -> Option<Notice> {
