@@ -32,6 +32,13 @@ impl<T> List<T> {
         self.0.operation.name
     }
 
+    /// The request for one page. The first has the number 1.
+    pub fn page(&self, number: u32) -> Request<Page<T>> {
+        let mut request = self.0.clone();
+        request.page = Some(number);
+        request
+    }
+
     /// Reads every page through `send`, in order.
     ///
     /// There is no cursor. An item added meanwhile can make another appear twice. One removed can hide another, so a
@@ -43,9 +50,7 @@ impl<T> List<T> {
         'pass: for _ in 0..PASSES {
             let (mut items, mut total) = (Vec::new(), 0);
             for number in 1.. {
-                let mut request = self.0.clone();
-                request.page = Some(number);
-                let page = send(request).await?;
+                let page = send(self.page(number)).await?;
                 if page.results < total {
                     continue 'pass;
                 }

@@ -46,6 +46,11 @@ struct Entry<R: Reconciler> {
 
 impl<R: Reconciler> Registry<R> {
     pub fn new(context: Arc<Context>, concurrency: Concurrency) -> Self {
+        // A counter that begins with its first event would hide that event from `increase`.
+        for cause in ["panic", "hang"] {
+            crate::metrics::ACTOR_RESTARTS.with_label_values(&[R::KIND, cause]);
+        }
+        crate::metrics::RECONCILES.with_label_values(&[R::KIND, "error"]);
         let pool = |size: usize| Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
         let slots = match concurrency {
             Concurrency::Exactly(size) => {

@@ -38,8 +38,19 @@ impl Authority {
 
     /// A certificate for host names and IP addresses. The first is also its common name.
     pub fn issue(&self, names: &[&str]) -> Result<TlsPair> {
+        self.sign(&parameters(names)?)
+    }
+
+    /// A client certificate, as Kubernetes reads one.
+    pub fn issue_to_client(&self, user: &str, group: &str) -> Result<TlsPair> {
+        let mut parameters = parameters(&[user])?;
+        parameters.distinguished_name.push(DnType::OrganizationName, group);
+        self.sign(&parameters)
+    }
+
+    fn sign(&self, parameters: &CertificateParams) -> Result<TlsPair> {
         let key = KeyPair::generate()?;
-        Ok(TlsPair { certificate: parameters(names)?.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
+        Ok(TlsPair { certificate: parameters.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 }
 
