@@ -90,10 +90,14 @@ impl Signals {
     }
 }
 
-/// The metrics that never change.
+/// The metrics that describe the process.
 fn describe(config: &actors::Config) {
     let gauge = |name, help, labels: &[&str]| registered(IntGaugeVec::new(Opts::new(name, help), labels));
     gauge("linode_ccm_build_info", "Always 1.", &["version"]).with_label_values(&[VERSION]).set(1);
+    // A counter that begins with its first event would hide that event from `increase`.
+    for kind in ["service", "route"] {
+        actors::metrics::DRIFT_REPAIRS.with_label_values(&[kind]);
+    }
     let running = gauge("running_managed_controllers", "1 for each controller that runs.", &["manager", "name"]);
     let runs = [config.nodes.initialise, config.nodes.lifecycle, config.services.is_some(), config.routes.is_some()];
     for ([name, _], _) in settings::controller::CONTROLLER_NAMES.iter().zip(runs).filter(|(_, runs)| *runs) {

@@ -1,5 +1,6 @@
 //! The `linode-ccm` program: the controller, and the subcommands that look at it.
 
+mod commands;
 mod controller;
 mod serving;
 mod settings;
@@ -40,6 +41,13 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut reader = Reader::new(arguments, std::env::vars_os());
     match words[..] {
         [] => controller::main(reader, ignored),
+        ["status", ref object @ ..] => commands::status::main(reader, object),
+        ["plan"] => commands::plan::main(reader),
+        ["doctor"] => commands::doctor::main(reader),
+        [command @ ("plan" | "doctor" | "version"), stray, ..] => {
+            reader.fault(format!("{command} takes only flags, and {} is none; see --help", quoted(stray)));
+            Ok(reader.finish(None)?)
+        }
         [first, ..] => {
             let guess = settings::nearest(first, COMMANDS.into_iter().chain(SANDBOX_COMMANDS));
             let remedy =

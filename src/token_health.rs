@@ -9,7 +9,7 @@ const ATTEMPTS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// A 401 is repeated too, because it makes the client read a rotated token file.
-async fn check(client: &linode::Client) -> Result<(), linode::Error> {
+pub async fn check(client: &linode::Client) -> Result<(), linode::Error> {
     let mut attempts = 1;
     let result = loop {
         match client.send(&linode::profile()).await.result {

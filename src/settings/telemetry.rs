@@ -11,7 +11,10 @@ pub fn read(reader: &mut Reader) -> Settings {
         debug: reader.get(&flags::VERBOSITY) >= 4,
         format: reader.get(&flags::LOG_FORMAT),
         trace_idle_checks: reader.get(&flags::TRACE_IDLE),
-        replica: reader.word(&POD_NAME).or_else(|| reader.variable("HOSTNAME")).or_else(hostname).unwrap_or_default(),
+        replica: reader
+            .word(&POD_NAME)
+            .or_else(|| hostname().or_else(|| reader.variable("HOSTNAME")))
+            .unwrap_or_default(),
         cluster_name: reader.get(&flags::CLUSTER_NAME),
         collector: reader.tolerating(collector),
         sentry: reader.tolerating(sentry),

@@ -1,0 +1,123 @@
+//! `linode-ccm doctor`: looks for what keeps the controller from working. A fault stops only the checks that need
+//! what is at fault.
+
+mod account;
+mod finding;
+mod placement;
+mod pod_ranges;
+mod rights;
+mod rivals;
+mod workloads;
+
+use std::process::ExitCode;
+
+use actors::{Config, Context, cluster::Cluster, config::Election};
+use anyhow::Result;
+use ipnet::IpNet;
+use plan::node::Node;
+
+use self::finding::{Finding, Findings, Outcome};
+use super::{Console, counted, progress::Progress};
+use crate::settings::{self, Reader, flags};
+
+struct Patient {
+    config: Config,
+    /// Also with `--leader-elect=false`, since another controller may hold the Lease.
+    election: Election,
+    cluster_cidrs: Vec<IpNet>,
+    kube: Option<kube::Config>,
+    linode: Option<linode::Client>,
+}
+
+pub fn main(mut reader: Reader) -> Result<ExitCode> {
+    let console = Console::new(&mut reader);
+    // After a slip in the command line itself, the checks would judge other settings than those that were meant.
+    reader.finish(Some(()))?;
+    let config = settings::controller::read(&mut reader);
+    let patient = Patient {
+        election: config.election.clone().unwrap_or_else(|| settings::controller::election(&mut reader)),
+        cluster_cidrs: reader.lenient(&flags::CLUSTER_CIDR).0,
+        kube: settings::cluster::for_person(&mut reader),
+        linode: settings::account::read(&mut reader),
+        config,
+    };
+    settings::telemetry::read(&mut reader);
+    let mut findings = Findings::default();
+    findings.add("settings", Ok(judge_settings(&reader)));
+    console.present(async {
+        Progress::default().show_during(examine(patient, &mut findings)).await;
+        Ok(findings)
+    })
+}
+
+fn judge_settings(reader: &Reader) -> Vec<Finding> {
+    let faults = reader.faults.iter().map(|message| (Outcome::Fault, message));
+    let messages = faults.chain(reader.notices.iter().map(|message| (Outcome::Warning, message)));
+    let findings = messages.map(|(result, message)| Finding::of_message(result, message, "change the setting"));
+    or_ok(findings.collect(), "the flags and variables can be used")
+}
+
+fn or_ok(findings: Vec<Finding>, all_well: impl std::fmt::Display) -> Vec<Finding> {
+    if findings.is_empty() { vec![Finding::ok(all_well)] } else { findings }
+}
+
+async fn examine(patient: Patient, findings: &mut Findings) {
+    let token_works = match &patient.linode {
+        Some(client) => findings.add("token", Ok(account::token(client, &patient.config).await)),
+        None => false,
+    };
+    let cluster_works = examine_cluster(&patient, findings).await;
+    let (Some(kube), Some(linode), true) = (patient.kube, patient.linode, token_works && cluster_works) else {
+        return findings.skip(&["region", "VPCs", "Nodes"], "a working token and the list of Nodes");
+    };
+    let context = async {
+        let context = Context::new(patient.config, kube, linode)?;
+        context.nodes.load(&context.cluster).await.map(|()| context)
+    };
+    match context.await {
+        Ok(context) => {
+            findings.add("region", account::region(&context).await);
+            if findings.add("VPCs", account::vpcs(&context).await) {
+                findings.add("Nodes", account::nodes(&context).await);
+            } else {
+                findings.skip(&["Nodes"], "the VPCs");
+            }
+        }
+        Err(error) => _ = findings.add("Nodes", Err(error)),
+    }
+}
+
+/// Returns whether the Nodes could be listed.
+async fn examine_cluster(patient: &Patient, findings: &mut Findings) -> bool {
+    const CHECKS: [&str; 4] = ["rights", "workload", "controllers", "pod CIDRs"];
+    let Some(kube) = &patient.kube else {
+        findings.skip(&CHECKS, "a kubeconfig");
+        return false;
+    };
+    let reached = async {
+        let cluster = Cluster::connect(kube.clone(), None)?;
+        match actors::cluster::list::<Node>(&cluster).await {
+            Err(error) if error.kube_status() != Some(403) => Err(error),
+            nodes => Ok((cluster, nodes.map(|all| all.into_iter().map(|it| it.object).collect::<Vec<_>>()))),
+        }
+    };
+    let (cluster, nodes) = match reached.await {
+        Ok(reached) => reached,
+        Err(error) => {
+            findings.add("cluster", Err(error));
+            findings.skip(&CHECKS, "the API server");
+            return false;
+        }
+    };
+    let summary =
+        |nodes: &Vec<_>| vec![Finding::ok(format!("{} has {}", kube.cluster_url, counted(nodes.len(), "Node")))];
+    findings.add("cluster", nodes.as_ref().map(summary).map_err(Clone::clone));
+    let workloads = workloads::find(&cluster).await;
+    let known = workloads.as_deref().unwrap_or_default();
+    findings.add("rights", rights::check(&cluster, &patient.config, known).await);
+    findings.add("workload", nodes.clone().and_then(|nodes| Ok(workloads::check(&workloads?, &nodes))));
+    findings.add("controllers", rivals::check(&cluster, &patient.election).await);
+    let layout = patient.config.pod_cidrs.as_ref();
+    findings.add("pod CIDRs", nodes.clone().map(|nodes| pod_ranges::check(&patient.cluster_cidrs, layout, &nodes)));
+    nodes.is_ok()
+}

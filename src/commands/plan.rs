@@ -1,0 +1,94 @@
+//! `linode-ccm plan`: what the controller would change, according to its own planners.
+
+use std::process::ExitCode;
+
+use actors::{
+    Context,
+    preview::{self, Preview},
+};
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Console, Report, counted, explain, printable, progress::Progress};
+use crate::settings::{self, Reader, flags};
+
+pub fn main(mut reader: Reader) -> Result<ExitCode> {
+    let console = Console::new(&mut reader);
+    let config = settings::controller::read(&mut reader);
+    let clients = settings::cluster::for_person(&mut reader).zip(settings::account::read(&mut reader));
+    let (kube, linode) = reader.finish(clients)?;
+    let token = linode.token_setting();
+    let deletes_orphans = config.services.as_ref().is_some_and(|it| it.delete_orphans_after.is_some());
+    console.present(async {
+        let (context, progress) = (Context::new(config, kube, linode).map_err(explain)?, Progress::default());
+        match progress.show_during(preview::run(&context, |done, total| progress.set(done, total))).await {
+            Ok(preview) => Ok(Plan { preview, deletes_orphans }),
+            Err(error) if error.linode().and_then(linode::Error::status) == Some(401) => {
+                Err(explain(error).context(format!("the token in {token} is rejected or lacks a scope")))
+            }
+            Err(error) => Err(explain(error)),
+        }
+    })
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan {
+    #[serde(flatten)]
+    preview: Preview,
+    /// Whether orphans count as changes, or only as problems.
+    deletes_orphans: bool,
+}
+
+const PROBLEM: char = '!';
+
+impl Plan {
+    /// A title and its marked lines, for each object that has any.
+    fn sections(&self) -> Vec<(String, Vec<(char, String)>)> {
+        let objects = self.preview.objects.iter().map(|object| {
+            let changes = object.changes.iter().map(|change| (mark(change), change.clone()));
+            let lines = changes.chain(object.problem.iter().map(|problem| (PROBLEM, problem.clone())));
+            (format!("{} {}", object.kind, object.name), lines.collect())
+        });
+        let orphans = self.preview.orphans.iter().map(|orphan| match self.deletes_orphans {
+            true => ('-', format!("delete {orphan}")),
+            false => (PROBLEM, format!("{orphan} has no Service; delete it, or set {}", flags::DELETE_ORPHANS)),
+        });
+        let orphans = Some(("Orphans".to_owned(), orphans.collect::<Vec<_>>()));
+        objects.chain(orphans.filter(|(_, lines)| !lines.is_empty())).collect()
+    }
+
+    /// The numbers of changes and of problems.
+    fn counts(&self) -> (usize, usize) {
+        let marks: Vec<_> = self.sections().into_iter().flat_map(|(_, lines)| lines).map(|(mark, _)| mark).collect();
+        let problems = marks.iter().filter(|mark| **mark == PROBLEM).count();
+        (marks.len() - problems, problems)
+    }
+}
+
+/// The mark of a line in the diff, by its verb.
+fn mark(change: &str) -> char {
+    match change.split(' ').next() {
+        Some("create" | "add" | "attach" | "give" | "route") => '+',
+        Some("delete" | "remove" | "detach" | "withdraw" | "release") => '-',
+        _ => '~',
+    }
+}
+
+impl Report for Plan {
+    fn text(&self) -> String {
+        let section = |(title, lines): (String, Vec<(char, String)>)| {
+            let lines: String = lines.iter().map(|(mark, line)| format!("  {mark} {}\n", printable(line))).collect();
+            format!("{title}\n{lines}\n")
+        };
+        let (changes, problems) = self.counts();
+        let changes = if changes == 0 { "No changes".to_owned() } else { counted(changes, "change") };
+        let (problems, examined) = (counted(problems, "problem"), counted(self.preview.examined, "object"));
+        let summary = format!("{changes} and {problems} in {examined}. Nothing was written.\n");
+        self.sections().into_iter().map(section).chain([summary]).collect()
+    }
+
+    fn exit_code(&self) -> u8 {
+        if self.counts().0 == 0 { 0 } else { 2 }
+    }
+}
