@@ -3,4 +3,5 @@
 mod control_plane;
 mod fleet;
 mod pod_cidrs;
+mod services;
 mod support;

@@ -1,0 +1,107 @@
+//! The client against small servers on loopback.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{Json, Router, extract::Query, http::StatusCode, routing::get};
+use linode::{Client, ClientSettings, Endpoint, Error, InstanceId, TokenSource, TrustedRoots, instances};
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
+
+fn client(url: &str, roots: TrustedRoots) -> Client {
+    let (endpoint, timeout) = (Endpoint::new(url, "").unwrap(), Duration::from_secs(30));
+    let token = TokenSource::new(Path::new(""), timeout, Some("token")).unwrap();
+    Client::new(ClientSettings { endpoint, token, roots, timeout, debug: false }).unwrap()
+}
+
+async fn serve(router: Router) -> Client {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    client(&url, TrustedRoots::default())
+}
+
+#[tokio::test]
+async fn a_deletion_between_two_pages_hides_nothing() {
+    let ids = Arc::new(Mutex::new(Vec::from_iter(1..=1001_u64)));
+    let page = async move |Query(query): Query<HashMap<String, usize>>| {
+        let mut ids = ids.lock().unwrap();
+        if query["page"] == 2 {
+            ids.retain(|id| *id != 1);
+        }
+        let page = ids.chunks(query["page_size"]).nth(query["page"] - 1).unwrap_or_default();
+        let data: Vec<_> =
+            page.iter().map(|id| json!({"id": id, "label": "x", "ipv6": null, "status": "new"})).collect();
+        Json(json!({"data": data, "pages": ids.len().div_ceil(500), "results": ids.len()}))
+    };
+    let client = &serve(Router::new().route("/v4/linode/instances", get(page))).await;
+    let listed = instances::list().collect(async |page| client.send(&page).await.result).await.unwrap();
+    assert!(listed.iter().map(|instance| instance.id.0).eq(2..=1001));
+}
+
+#[tokio::test]
+async fn only_the_apis_own_404_is_an_absence() {
+    let errors = |errors| Json(json!({ "errors": errors }));
+    let router = Router::new()
+        .route("/v4/linode/instances/1", get((StatusCode::NOT_FOUND, errors(json!([{"reason": "Not found"}])))))
+        .route("/v4/linode/instances/2", get((StatusCode::NOT_FOUND, "<html>no such upstream</html>")))
+        .route("/v4/linode/instances/3", get((StatusCode::BAD_REQUEST, errors(json!([{"reason": "Linode busy."}])))))
+        .route(
+            "/v4/linode/instances/4",
+            get((StatusCode::BAD_REQUEST, errors(json!([{"reason": "a", "field": "label"}, {"reason": "b"}])))),
+        )
+        .route("/v4/linode/instances/5", get("<html>sign in</html>"));
+    let client = serve(router).await;
+    let fail = async |id| client.send(&instances::get(InstanceId(id))).await.result.unwrap_err();
+    assert!(fail(1).await.is_not_found());
+    assert!(!fail(2).await.is_not_found());
+    assert!(fail(3).await.is_passing());
+    let invalid = fail(4).await;
+    assert_eq!((invalid.to_string().as_str(), invalid.is_passing()), ("[400] [label] a; b", false));
+    assert!(matches!(fail(5).await, Error::Unreadable(_)));
+}
+
+#[tokio::test]
+async fn each_way_of_naming_an_authority_adds_to_the_others() {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = identity.signing_key.serialize_der().try_into().unwrap();
+    let tls =
+        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls.unwrap()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            if let Ok(mut stream) = acceptor.accept(stream).await {
+                _ = stream.read(&mut [0; 4096]).await;
+                _ = stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await;
+                _ = stream.shutdown().await;
+            }
+        }
+    });
+
+    let [full, blank] = [0; 2].map(|_| tempfile::tempdir().unwrap());
+    let (pem, empty) = (full.path().join("ca.pem"), blank.path().join("cacert.pem"));
+    std::fs::write(&pem, identity.cert.pem()).unwrap();
+    std::fs::write(&empty, "").unwrap();
+    let (blank, both) =
+        (blank.path().to_str().unwrap(), format!("{}:{}", blank.path().display(), full.path().display()));
+    for (file, directories, own, trusted) in [
+        (&pem, blank, None, true),
+        (&empty, &both, None, true),
+        (&empty, blank, Some(&*pem), true),
+        (&empty, blank, None, false),
+    ] {
+        let roots = TrustedRoots::load(Some(file), Some(directories), own).unwrap();
+        assert_eq!(client(&url, roots).send(&linode::profile()).await.result.is_ok(), trusted);
+    }
+    assert!(TrustedRoots::load(None, None, Some(&empty)).unwrap_err().to_string().contains("LINODE_CA"));
+}
