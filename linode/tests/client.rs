@@ -73,8 +73,12 @@ async fn only_the_apis_own_404_is_an_absence() {
 async fn each_way_of_naming_an_authority_adds_to_the_others() {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
-    let tls =
-        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
+    let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key);
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls.unwrap()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());

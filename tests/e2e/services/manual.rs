@@ -35,6 +35,6 @@ async fn every_example_is_served_without_a_warning() -> Result<()> {
     ensure!(world.balancer_of("shop").await?.config(443).is_some_and(|it| it.settings.protocol == "https"));
     ensure!(world.balancer_of("dns").await?.configs[0].settings.is_udp());
     ensure!(world.balancer_of("internal").await?.ipv4.is_private());
-    ensure!(sandbox::world::ingress(&world.service("ingress").await?)[0].ip_mode.as_deref() == Some("Proxy"));
+    ensure!(sandbox::world::services::ingress(&world.service("ingress").await?)[0].ip_mode.as_deref() == Some("Proxy"));
     await_backends(&world, "ingress", &["node-2"]).await
 }

@@ -31,18 +31,19 @@ async fn drift_is_put_back_and_a_settled_service_costs_no_write() -> Result<()> 
     })
     .await?;
 
-    let has_config_ids =
-        async || Ok(format!("{:?}", world.service("web").await?.metadata.annotations).contains("configs"));
-    world.until("the record is complete", has_config_ids).await?;
+    let is_complete = async || {
+        let record = format!("{:?}", world.service("web").await?.metadata.annotations);
+        Ok(record.contains("configs") && !record.contains("superseded"))
+    };
+    world.until("the record is complete", is_complete).await?;
     replica.kill();
-    let (mark, version) = (world.cloud.mark(), world.service("web").await?.metadata.resource_version);
+    let (mark, before) = (world.cloud.mark(), world.service("web").await?);
     world.launch(&alone(&[OFTEN]))?;
     let checks =
         || world.cloud.calls_since(mark).iter().filter(|call| call.is("GET", "/nodebalancers/*/configs")).count();
     world.until("a successor has checked it eight times", async || Ok(checks() >= 8)).await?;
-    ensure!(
-        world.cloud.writes_since(mark).is_empty() && world.service("web").await?.metadata.resource_version == version
-    );
+    assert_eq!(world.service("web").await?, before);
+    ensure!(world.cloud.writes_since(mark).is_empty());
     Ok(())
 }
 

@@ -18,7 +18,7 @@ async fn of_services_that_name_one_nodebalancer_one_has_it() -> Result<()> {
 
     let served = async || {
         anyhow::Ok(Vec::from_iter(
-            world.all_services().await?.into_iter().filter(|it| !sandbox::world::ingress(it).is_empty()),
+            world.all_services().await?.into_iter().filter(|it| !sandbox::world::services::ingress(it).is_empty()),
         ))
     };
     world.until("one is served", async || Ok(served().await?.len() == 1)).await?;

@@ -88,12 +88,12 @@ async fn on_the_strictest_api_what_it_forbids_is_explained_and_the_rest_works() 
     world.await_warning("web", "default-proxy-protocol is \"v2\"").await?;
     ensure!(world.cloud.balancers().is_empty());
     world.annotate("dns", &[("nodebalancer-type", "Premium")]).await?;
-    await_backends(&world, "dns", &["node-1:none"]).await?;
+    await_backends(&world, "dns", &["node-1"]).await?;
 
     world.annotate("dns", &[("backend-subnet-id", &other.to_string())]).await?;
     world.await_warning("dns", "cannot move").await?;
     world.join(NewInstance::new("node-2").in_subnet(subnet)).await?;
-    await_backends(&world, "dns", &["node-1:none", "node-2:none"]).await?;
+    await_backends(&world, "dns", &["node-1", "node-2"]).await?;
     ensure!(world.balancer_of("dns").await?.configs[0].backends.iter().all(|it| it.subnet_id == Some(subnet)));
     Ok(())
 }
