@@ -1,0 +1,165 @@
+//! What the chart renders and refuses. No cluster is needed.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use sandbox::Tool;
+use serde_json::{Value, json};
+
+use crate::support::files::{CHART, CONTROLLER, documents, find, items, read, render, run, text};
+
+fn pod(values: &str) -> Result<Value> {
+    Ok(find(&render(values)?, "Deployment")?["spec"]["template"]["spec"].clone())
+}
+
+fn arguments(values: &str) -> Result<BTreeSet<String>> {
+    Ok(serde_json::from_value(pod(values)?["containers"][0]["args"].take())?)
+}
+
+#[test]
+fn the_generated_files_are_current() -> Result<()> {
+    let mut check = Command::new("bash");
+    run(check.args(["deploy/generate", "--check"]).env("HELM", Tool::Helm.path()?), "")
+        .context("run deploy/generate")?;
+    Ok(())
+}
+
+#[test]
+fn the_chart_passes_lint_and_has_the_version_of_the_crate() -> Result<()> {
+    run(Tool::Helm.command()?.args(["lint", CHART]), "")?;
+    let chart = &documents(&read("deploy/chart/Chart.yaml")?)?[0];
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+    Ok(())
+}
+
+#[test]
+fn every_value_becomes_a_flag_that_the_controller_has() -> Result<()> {
+    let values = read("tests/install/fixtures/flags.yaml")?;
+    let wanted: BTreeSet<_> = values.lines().filter_map(|line| Some(line.split_once(" # ")?.1.to_owned())).collect();
+    assert_eq!(arguments(&values)?, wanted);
+
+    let help = run(Command::new(CONTROLLER).arg("--help"), "")?;
+    let known: BTreeSet<_> = help.split(|it: char| !it.is_ascii_alphanumeric() && it != '-').collect();
+    for argument in &wanted {
+        assert!(known.contains(argument.split('=').next().unwrap_or_default()), "--help lacks {argument}");
+    }
+    Ok(())
+}
+
+#[test]
+fn other_spellings_give_the_same_flags() -> Result<()> {
+    let cases = [
+        ("{vpcIDs: 1234567, subnetIDs: [7654321, 2]}", "--vpc-ids=1234567"),
+        ("{vpcIDs: 1234567, subnetIDs: [7654321, 2]}", "--subnet-ids=7654321,2"),
+        ("{vpcNames: top, routeController: {vpcName: one, clusterCIDR: 10.0.0.0/8}}", "--vpc-names=one"),
+        ("nodeBalancerBackendIpv4SubnetID: 1234567", "--nodebalancer-backend-ipv4-subnet-id=1234567"),
+        ("nodeBalancerBackendIpv4SubnetName: a", "--nodebalancer-backend-ipv4-subnet-name=a"),
+        ("nodeBalancerBackendIPv4SubnetName: a", "--nodebalancer-backend-ipv4-subnet-name=a"),
+        (r#"nodeBalancerTags: ['a,b', 'c: #d']"#, r#"--nodebalancer-tags="a,b",c: #d"#),
+        ("linodegoDebug: 'true'", "--linodego-debug=true"),
+    ];
+    for (values, flag) in cases {
+        assert!(arguments(values)?.contains(flag), "{values} lacks {flag}");
+    }
+    let unset = "{linodegoDebug: 'false', routeController: null, env: null, vpcNames: null, nodeCIDRMaskSizeIPv4: 25}";
+    assert_eq!(arguments(unset)?, arguments("")?);
+    Ok(())
+}
+
+#[test]
+fn wrong_types_and_contradictions_are_refused_by_name() {
+    let cases: &[(&str, &[&str])] = &[
+        ("replicas: three", &["replicas"]),
+        ("replicaCount: 3", &["replicaCount"]),
+        ("extraArgs: --v=4", &["extraArgs"]),
+        ("enableNodeIPAM: 1", &["enableNodeIPAM"]),
+        ("driftCheckPeriod: 600", &["driftCheckPeriod"]),
+        ("nodeCIDRMaskSizeIPv4: 33", &["nodeCIDRMaskSizeIPv4"]),
+        ("secretRef: {mountPath: /token}", &["mountPath"]),
+        ("apiToken: abc", &["apiToken", "region"]),
+        ("{vpcNames: a, vpcIDs: 1, subnetIDs: 2}", &["vpcNames", "vpcIDs"]),
+        ("{subnetNames: a, routeController: {vpcIDs: 1, subnetIDs: 2}}", &["subnetNames", "subnetIDs", "clusterCIDR"]),
+        ("vpcIDs: 1", &["vpcIDs", "subnetIDs"]),
+        ("routeController: {configureCloudRoutes: true}", &["vpcNames", "clusterCIDR"]),
+        ("enableNodeIPAM: true", &["enableNodeIPAM", "clusterCIDR"]),
+        ("{nodeBalancerBackendIpv4SubnetID: 1, nodeBalancerBackendIPv4SubnetName: a}", &["SubnetID", "SubnetName"]),
+        ("sharedIPLoadBalancing: {bgpNodeSelector: a=b}", &["loadBalancerType"]),
+        ("{kind: DaemonSet, autoscaling: {enabled: true}}", &["autoscaling", "DaemonSet"]),
+        ("autoscaling: {enabled: true, minReplicas: 9}", &["minReplicas", "maxReplicas"]),
+        ("updateStrategy: {type: OnDelete}", &["updateStrategy", "DaemonSet"]),
+        ("{securePort: 0, podMonitor: {enabled: true}}", &["securePort", "podMonitor"]),
+        ("image: {repository: linode/linode-cloud-controller-manager}", &["image.repository", "Go CCM"]),
+    ];
+    for (values, names) in cases {
+        let error = render(values).err().map(|error| error.to_string()).unwrap_or_default();
+        assert!(names.iter().all(|name| error.contains(name)), "{values} gives {error:?}");
+    }
+}
+
+#[test]
+fn further_rights_are_granted_only_with_their_feature() -> Result<()> {
+    let resources = |values| -> Result<BTreeSet<String>> {
+        let rules = find(&render(values)?, "ClusterRole")?["rules"].clone();
+        items(&rules).iter().flat_map(|rule| items(&rule["resources"])).map(|it| Ok(text(it)?.to_owned())).collect()
+    };
+    let base = resources("")?;
+    assert_eq!(Vec::from_iter(&base), ["events", "nodes", "nodes/status", "secrets", "services", "services/status"]);
+    let cilium = "ciliumbgpadvertisements ciliumbgpclusterconfigs ciliumbgppeerconfigs ciliumbgppeeringpolicies \
+                  ciliumloadbalancerippools";
+    for (values, wanted) in [
+        ("endpointBackends: true", "endpointslices"),
+        ("authenticatedMetrics: true", "subjectaccessreviews tokenreviews"),
+        ("{podMonitor: {enabled: true}, allowUnauthorizedMetrics: true}", ""),
+        ("sharedIPLoadBalancing: {loadBalancerType: cilium-bgp}", cilium),
+        ("extraArgs: [--load-balancer-type, cilium-bgp]", cilium),
+    ] {
+        assert_eq!(Vec::from_iter(&resources(values)? - &base).join(" "), wanted, "{values}");
+    }
+    assert!(render("rbacEnabled: false")?.iter().all(|it| !it["kind"].to_string().contains("Role")));
+    Ok(())
+}
+
+#[test]
+fn probes_and_the_lease_role_follow_overridden_flags() -> Result<()> {
+    let values = "{namespace: ccm, extraArgs: [--secure_port, 9443, --leader-elect-resource-namespace=locks]}";
+    assert_eq!(pod(values)?["containers"][0]["ports"][0]["containerPort"], 9443);
+    assert_eq!(find(&render(values)?, "Role")?["metadata"]["namespace"], "locks");
+    assert_eq!(find(&render("namespace: ccm")?, "Role")?["metadata"]["namespace"], "kube-system");
+    assert_eq!(pod("securePort: 0")?["containers"][0].get("livenessProbe"), None);
+    // A pod has no address of its own until its Node is initialised.
+    assert_eq!(pod("")?["containers"][0]["livenessProbe"]["httpGet"]["host"], "127.0.0.1");
+    Ok(())
+}
+
+#[test]
+fn the_pod_settings_of_the_go_chart_do_not_clash_with_the_new_defaults() -> Result<()> {
+    let pod = pod(&read("tests/install/fixtures/pod.yaml")?)?;
+    let container = &pod["containers"][0];
+    assert_eq!(container["livenessProbe"], json!({"tcpSocket": {"port": 10253}}));
+    assert_eq!(pod["securityContext"].get("runAsNonRoot"), None);
+    let hosts: Vec<_> = items(&container["env"]).iter().filter(|it| it["name"] == "KUBERNETES_SERVICE_HOST").collect();
+    assert_eq!(hosts, [&json!({"name": "KUBERNETES_SERVICE_HOST", "value": "from-env"})]);
+    assert!(items(&pod["tolerations"]).iter().any(|it| it["key"] == "node.kubernetes.io/network-unavailable"));
+    assert!(items(&pod["volumes"]).iter().any(|it| it["hostPath"]["path"] == "/etc/kubernetes"));
+    let mounts: Vec<_> = items(&container["volumeMounts"]).iter().map(|it| &it["mountPath"]).collect();
+    assert_eq!(mounts, ["/run/linode", "/etc/kubernetes"]);
+    Ok(())
+}
+
+#[test]
+fn the_archive_carries_the_dashboards_and_alerts() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    run(Tool::Helm.command()?.args(["package", CHART, "--destination"]).arg(directory.path()), "")?;
+    let archive = fs::read_dir(&directory)?.next().context("there is no archive")??.path();
+    let options = "--set=dashboards.enabled=true,prometheusRule.enabled=true";
+    let objects = documents(&run(Tool::Helm.command()?.args(["template", options]).arg(archive), "")?)?;
+
+    assert_eq!(find(&objects, "PrometheusRule")?["spec"], documents(&read("observability/alerts.yaml")?)?[0]);
+    let shipped = objects.iter().filter_map(|it| it["data"].as_object()).flat_map(|files| files.values());
+    let shipped: BTreeSet<_> = shipped.filter_map(Value::as_str).map(str::to_owned).collect();
+    let sources = fs::read_dir("observability/dashboards")?.map(|entry| fs::read_to_string(entry?.path()));
+    assert_eq!(shipped, sources.collect::<Result<_, _>>()?);
+    Ok(())
+}
