@@ -123,12 +123,6 @@ spec:
             - matchExpressions:
               - key: node-role.kubernetes.io/controlplane
                 operator: Exists
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-          - labelSelector:
-              matchLabels:
-                app: ccm-linode
-            topologyKey: kubernetes.io/hostname
       topologySpreadConstraints:
         - labelSelector:
             matchLabels:

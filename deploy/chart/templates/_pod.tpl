@@ -85,25 +85,22 @@ spec:
 {{- end -}}
 {{- end }}
 
+{{/*
+The declared host port keeps replicas apart. A required anti-affinity would also turn away the Go CCM's pods during
+a rollback, and the scheduler does not try those again when ours are gone, but only minutes later.
+*/}}
 {{- define "ccm.placement" -}}
 {{- $values := .Values -}}
-{{- $fleet := dict "matchLabels" (dict "app" "ccm-linode") -}}
-{{- $affinity := deepCopy ($values.affinity | default dict) -}}
-{{- $deployment := eq $values.kind "Deployment" -}}
-{{- /* The Go CCM's pods have this label too. They hold the port without declaring it, so only this keeps us off their Nodes. */ -}}
-{{- if and $deployment (include "ccm.on" $values.enableHostNetwork) -}}
-  {{- $apart := list (dict "labelSelector" $fleet "topologyKey" "kubernetes.io/hostname") -}}
-  {{- $_ := merge $affinity (dict "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $apart)) -}}
-{{- end -}}
 affinity:
-  {{- toYaml $affinity | nindent 2 }}
+  {{- $values.affinity | default dict | toYaml | nindent 2 }}
 {{- with $values.nodeSelector }}
 nodeSelector:
   {{- range $key, $value := . }}
   {{ $key }}: {{ include "ccm.text" $value | quote }}
   {{- end }}
 {{- end }}
-{{- if $deployment }}
+{{- if eq $values.kind "Deployment" }}
+{{- $fleet := dict "matchLabels" (dict "app" "ccm-linode") }}
 {{- $spread := dict "labelSelector" $fleet "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
 topologySpreadConstraints:
   {{- $values.topologySpreadConstraints | default (list $spread) | toYaml | nindent 2 }}
