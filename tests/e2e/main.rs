@@ -1,6 +1,8 @@
 //! The binary as a black box, between a real Kubernetes API server and the Linode simulator.
 
+mod call_counts;
 mod control_plane;
+mod demo;
 mod fleet;
 mod pod_cidrs;
 mod services;

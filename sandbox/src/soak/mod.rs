@@ -1,6 +1,7 @@
 //! `linode-ccm soak`: random edits and faults from a seed, then an audit.
 
 mod faults;
+mod footprint;
 mod users;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,9 @@ use anyhow::{Context, Result, ensure};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
+use self::footprint::Footprint;
 use self::users::Users;
-use crate::audit::{Kind, Scene, Violation};
+use crate::audit::{Scene, Violation};
 use crate::cli::{Subject, duration};
 use crate::world::PATIENCE;
 use crate::{Launch, World};
@@ -54,32 +56,6 @@ impl Counts {
     fn print(&self, title: &str) {
         println!("{title}: {}", self.total());
         self.0.iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
-    }
-}
-
-/// What the fleet holds while the cluster has its starting size.
-struct Footprint {
-    /// `None` for a controller without that metric.
-    actors: Option<f64>,
-    /// Of the first replica, the one that is never ended.
-    memory_mib: Option<f64>,
-}
-
-impl Footprint {
-    async fn measure(world: &World) -> Result<Self> {
-        world.await_spread().await?;
-        world.await_quiet(Duration::from_secs(2)).await?;
-        let memory_mib = world.replicas().first().and_then(|replica| replica.memory_mib());
-        Ok(Self { actors: world.fleet_metric("linode_ccm_actors").await?, memory_mib })
-    }
-
-    fn excess_over(&self, baseline: &Self) -> Vec<Violation> {
-        let actors = self.actors.zip(baseline.actors).filter(|(now, then)| now > then);
-        // An allocator keeps some of what a busy spell made it ask for.
-        let memory = self.memory_mib.zip(baseline.memory_mib).filter(|(now, then)| *now > then * 1.25 + 5.0);
-        let actors = actors.map(|(now, then)| format!("{now} actors run where {then} did"));
-        let memory = memory.map(|(now, then)| format!("a replica holds {now:.1} MiB where it held {then:.1}"));
-        actors.into_iter().chain(memory).map(|text| Kind::Leaked.of(text)).collect()
     }
 }
 
@@ -127,7 +103,7 @@ async fn soak(world: &World, options: &Options, seed: u64) -> Result<()> {
     if violations.is_empty() {
         users.return_to_starting_size().await?;
         violations.extend(converge(world, &users).await?.1.iter().map(ToString::to_string));
-        let end = footprint.insert(Footprint::measure(world).await?);
+        let end = footprint.insert(Footprint::await_return(world, &baseline).await?);
         violations.extend(end.excess_over(&baseline).iter().map(ToString::to_string));
     }
 
@@ -136,14 +112,8 @@ async fn soak(world: &World, options: &Options, seed: u64) -> Result<()> {
     replica_faults.print("Replica faults");
     faults::count_linode_faults(&world.cloud).print("Linode faults");
     if let Some(end) = footprint {
-        let figure = |value: Option<f64>| value.map_or("unknown".to_owned(), |value| format!("{value:.0}"));
         println!("Converged {convergence:.1?} after the last fault");
-        println!("Actors: {} before, {} after", figure(baseline.actors), figure(end.actors));
-        println!(
-            "Memory of replica-1: {} MiB before, {} MiB after",
-            figure(baseline.memory_mib),
-            figure(end.memory_mib)
-        );
+        println!("Before: {baseline}\nAfter:  {end}");
     }
     println!("Violations: {}", violations.len());
     violations.iter().for_each(|violation| println!("  {violation}"));
@@ -179,19 +149,5 @@ async fn converge(world: &World, users: &Users<'_>) -> Result<(Duration, Vec<Vio
             return Ok((last_wrong, violations));
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_footprint_may_not_outgrow_its_baseline() {
-        let footprint = |actors, memory_mib| Footprint { actors: Some(actors), memory_mib: Some(memory_mib) };
-        let baseline = footprint(30.0, 20.0);
-        assert_eq!(footprint(30.0, 24.0).excess_over(&baseline), []);
-        assert_eq!(footprint(31.0, 20.0).excess_over(&baseline).len(), 1);
-        assert_eq!(footprint(30.0, 40.0).excess_over(&baseline).len(), 1);
     }
 }

@@ -10,16 +10,27 @@ pub struct Metrics(pub String);
 impl Metrics {
     /// The sum of the series of `name` that have all of `labels`, or `None` if there is no such series.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-        let value = |line: &str| {
-            let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
-            let has = |(key, value): &(&str, &str)| {
-                ['{', ','].iter().any(|c| series.contains(&format!("{c}{key}={value:?}")))
-            };
-            let selected = (series.is_empty() || series.starts_with('{')) && labels.iter().all(has);
-            selected.then(|| value.parse::<f64>().ok())?
-        };
-        self.0.lines().filter_map(value).reduce(|sum, value| sum + value)
+        let has = |series: &str, (key, value): &(&str, &str)| label(series, key) == Some(value);
+        let selected = self.series(name).filter(|(series, _)| labels.iter().all(|wanted| has(series, wanted)));
+        selected.map(|(_, value)| value).reduce(|sum, value| sum + value)
     }
+
+    /// Each series of `name`, as its value of the label `key` and its number.
+    pub fn by_label<'a>(&'a self, name: &'a str, key: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
+        self.series(name).filter_map(|(series, value)| Some((label(series, key)?, value)))
+    }
+
+    fn series<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
+        self.0.lines().filter_map(move |line| {
+            let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
+            (series.is_empty() || series.starts_with('{')).then_some((series, value.parse().ok()?))
+        })
+    }
+}
+
+fn label<'a>(series: &'a str, key: &str) -> Option<&'a str> {
+    let (_, rest) = ['{', ','].iter().find_map(|before| series.split_once(&format!("{before}{key}=\"")))?;
+    rest.split('"').next()
 }
 
 impl World {

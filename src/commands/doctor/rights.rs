@@ -28,7 +28,13 @@ pub async fn check(cluster: &Cluster, config: &Config, workloads: &[Workload]) -
         let reviews = try_join_all(needs.iter().map(|need| is_allowed(cluster.client(), account, need.clone())));
         let allowed = timeout(PATIENCE, reviews).await.map_err(|_| Error::KubeTimeout(ACTION))?;
         let allowed = allowed.map_err(|error| Error::kube(ACTION, error))?;
-        let missing = needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| describe(need)).collect::<Vec<_>>().join(", ");
+        let missing = needs
+            .iter()
+            .zip(allowed)
+            .filter(|(_, allowed)| !allowed)
+            .map(|(need, _)| describe(need))
+            .collect::<Vec<_>>()
+            .join(", ");
         let who = account.map_or("the user of this kubeconfig".to_owned(), |it| {
             format!("the service account {}/{}", it.namespace, it.name)
         });
