@@ -28,7 +28,7 @@ async fn everyday_events_cost_the_fewest_calls_possible() -> Result<()> {
         anyhow::Ok(cloud.calls_since(mark))
     };
     // Periodic work is put off, so that every call has one of the causes below.
-    let launch = Launch::new().routed().flags(["--node-status-update-frequency=24h", "--drift-check-period=24h"]);
+    let launch = Launch::new().routed().flags(["--node-status-update-frequency=24h", "--drift-check-period=0"]);
     let ttls = ["LINODE_INSTANCE_CACHE_TTL", "LINODE_ROUTES_CACHE_TTL_SECONDS", "LINODE_METADATA_TTL"];
     let nodes = world.join_all((0..20).map(instance)).await?;
     world.launch(&ttls.into_iter().fold(launch, |launch, name| launch.env(name, "86400")))?;
@@ -39,6 +39,8 @@ async fn everyday_events_cost_the_fewest_calls_possible() -> Result<()> {
     for number in 0..SERVICES {
         world.create_service(&format!("web-{number}"), &PORTS, &[]).await?;
     }
+    let lists = || matching(&cloud.calls_since(mark), "GET", "/nodebalancers/*/configs/*/nodes").len();
+    world.until("the backends' ids have been fetched ahead", async || Ok(lists() >= SERVICES * PORTS.len())).await?;
     let calls = settled_calls(mark).await?;
     assert_eq!(cloud.writes_since(mark).len(), SERVICES, "a Service is one write: {calls:#?}");
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::Options;
-use super::report::Bound::Below;
+use super::report::Bound::{AtLeast, Below};
 use super::report::{Findings, ratio};
 use super::rig::Rig;
 use crate::host::background::Task;
@@ -37,9 +37,13 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
 
     let calls = cloud.calls().into_iter().filter(|call| period.contains(&call.at));
     let (neighbour, fleet): (Vec<Call>, Vec<Call>) = calls.partition(|call| call.token == TOKEN);
-    for (who, calls) in [("fleet", fleet), ("neighbour", neighbour)] {
+    // A fleet that makes no calls has none refused. Given an edit a second for each Service, it has to use half of
+    // what the neighbour leaves.
+    let fair = f64::from(limits.default.calls) / 4.0;
+    let fair = (services.len() as f64 * options.window().as_secs_f64() >= fair).then_some(AtLeast(fair));
+    for (who, calls, least) in [("fleet", fleet, fair), ("neighbour", neighbour, None)] {
         let refused = calls.iter().filter(|call| call.status == Some(429)).count();
-        findings.note(&format!("{who}_calls_per_window"), ratio(calls.len(), f64::from(WINDOWS_MEASURED)));
+        findings.claim(&format!("{who}_calls_per_window"), ratio(calls.len(), f64::from(WINDOWS_MEASURED)), least);
         findings.claim(&format!("{who}_refused_percent"), ratio(100 * refused, calls.len()), Below(1.0));
     }
     Ok(())
