@@ -10,7 +10,7 @@ use linode::{
 };
 use plan::service::{
     Disposal, Ingress, Live, Mark, Read, Record, Service, annotations::PREFIX, claims, firewall::Firewalls,
-    status::Reason,
+    frontend_subnet, status::Reason,
 };
 
 use super::{Failure, common};
@@ -58,39 +58,61 @@ impl Account<'_> {
         {
             return Ok(Some(named));
         }
-        if let Some(recorded) = recorded
-            && let Some(found) = self.balancer(recorded.id).await?.filter(|it| recorded.is(it))
-        {
-            return Ok(Some(found));
-        }
         // The address of a NodeBalancer that is gone may be anyone's by now, unless it is reserved for this Service.
         let is_reserved = self.service.annotations.contains_key(&format!("{PREFIX}reserved-ipv4"));
-        if let Some(entry) = published.filter(|_| record_is_behind || is_reserved)
-            && let Some(found) = self.published_as(entry, disposal.frontend_subnet).await?
+        let mut by_record = None;
+        if let Some(recorded) = recorded {
+            by_record = self.balancer(recorded.id).await?.filter(|it| recorded.is(it));
+        }
+        // The Go CCM, which keeps no record, may have made the Service a newer one.
+        let supersedes_record = |found: &NodeBalancer| {
+            let looks_made = Mark::in_label(&found.label).is_some() && self.context.config.policy.has_tagged(found);
+            by_record.as_ref().is_none_or(|recorded| found.id > recorded.id && looks_made)
+        };
+        if let Some(entry) = published.filter(|_| record_is_behind || (is_reserved && by_record.is_none()))
+            && let Some(found) = self.published_as(entry).await?
+            && supersedes_record(&found)
             && self.check_right(&found).is_ok()
         {
             return Ok(Some(found));
         }
-        let record_is_lost = self.service.has_finalizer && *self.record == Record::new(&self.service.key);
-        if self.record.creating || record_is_lost { self.labelled().await } else { Ok(None) }
+        if by_record.is_none() && self.record.creating { self.labelled().await } else { Ok(by_record) }
     }
 
-    /// The NodeBalancer that was made for the Service.
+    /// The NodeBalancer that was made for the Service, unless another has adopted it.
     pub async fn labelled(&self) -> Result<Option<NodeBalancer>, Error> {
-        let mark = Mark::of(&self.service.key);
-        let listed = self.linode.list(balancers::list().filter(Filter::contains("label", mark.as_str()))).await?;
-        Ok(listed.into_iter().find(|balancer| mark.is_on(&balancer.label)))
+        Ok(self.marked().await?.into_iter().rfind(|balancer| self.check_right(balancer).is_ok()))
     }
 
-    async fn published_as(&self, entry: &Ingress, frontend: Option<SubnetId>) -> Result<Option<NodeBalancer>, Error> {
-        let pick = |listed: &[NodeBalancer]| {
-            let found: Vec<_> = listed.iter().filter(|it| self.service.publishes(it)).collect();
-            match found.iter().find(|it| frontend.is_some() && it.frontend_vpc_subnet_id == frontend) {
-                None if found.len() > 1 => Err(Error::Unservable(format!(
-                    "NodeBalancers in several VPCs have the Service's address; name its own in {PREFIX}nodebalancer-id"
-                ))),
-                narrowed => Ok(narrowed.or(found.first()).map(|it| it.id)),
-            }
+    pub async fn marked(&self) -> Result<Vec<NodeBalancer>, Error> {
+        let mark = Mark::of(&self.service.key);
+        let mut listed = self.linode.list(balancers::list().filter(Filter::contains("label", mark.as_str()))).await?;
+        listed.retain(|balancer| mark.is_on(&balancer.label));
+        Ok(listed)
+    }
+
+    async fn published_as(&self, entry: &Ingress) -> Result<Option<NodeBalancer>, Error> {
+        let mut frontend = None;
+        if let Some(subnet) = frontend_subnet(self.service) {
+            frontend = match self.context.vpcs.subnet(&subnet, "").await {
+                Err(Error::Setting(_)) => None,
+                other => Some(other?),
+            };
+        }
+        // A private address can stand for a NodeBalancer in each VPC.
+        let is_in_place =
+            |it: &&NodeBalancer| frontend.zip(it.frontend_vpc_subnet_id).is_none_or(|(asked, own)| asked == own);
+        let pick = |listed: &[NodeBalancer]| match listed
+            .iter()
+            .filter(|it| self.service.publishes(it))
+            .filter(is_in_place)
+            .collect::<Vec<_>>()[..]
+        {
+            [] => Ok(None),
+            [only] => Ok(Some(only.id)),
+            _ => Err(Error::Unservable(format!(
+                "NodeBalancers in several VPCs have the Service's address; name its own in {PREFIX}nodebalancer-id"
+            ))),
         };
         let common = &self.context.balancing;
         let id = match (pick(&common.balancers(self.linode, SHARED_LISTING).await?)?, entry.address()) {

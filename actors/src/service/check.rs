@@ -21,9 +21,11 @@ const BROKEN_SECRET_PERIOD: Duration = Duration::from_secs(5);
 /// Background reads let the more urgent ones of a burst go first.
 const SOON: Duration = Duration::from_secs(2);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(30);
-/// The listing of configs counts the backends. Every so many checks they are listed too.
+/// The listing of configs counts the backends. They are listed too when the budget has plenty of room for that,
+/// and otherwise every so many checks.
 const FULL_EVERY: u32 = 6;
 const LISTS_PER_CHECK: f64 = 1.4;
+const LISTS_PER_FULL_CHECK: f64 = 4.0;
 const SHARE_OF_BUDGET: f64 = 0.1;
 
 #[derive(Default)]
@@ -58,15 +60,17 @@ impl Schedule {
 
 /// `--drift-check-period`, stretched so that the whole fleet's checks stay within their part of the budget.
 fn drift_period(context: &Context) -> Option<Duration> {
-    let asked = context.config.services.as_ref()?.drift_period?;
-    let services =
-        metrics::ACTORS.with_label_values(&[ServiceActor::KIND]).get() as f64 / context.ownership.share().max(0.01);
-    let affordable = services * LISTS_PER_CHECK / (SHARE_OF_BUDGET * context.gateway.list_rate());
-    Some(asked.max(Duration::try_from_secs_f64(affordable).unwrap_or_default()))
+    Some(context.config.services.as_ref()?.drift_period?.max(affordable_period(context, LISTS_PER_CHECK)))
+}
+
+fn affordable_period(context: &Context, lists_per_check: f64) -> Duration {
+    let own = metrics::ACTORS.with_label_values(&[ServiceActor::KIND]).get() as f64;
+    let lists = lists_per_check * own / context.ownership.share().max(0.01);
+    Duration::try_from_secs_f64(lists / (SHARE_OF_BUDGET * context.gateway.list_rate())).unwrap_or_default()
 }
 
 impl ServiceActor {
-    fn secrets_due(&self, context: &Context) -> Option<Instant> {
+    pub(super) fn secrets_due(&self, context: &Context) -> Option<Instant> {
         let period = if self.secrets.has_faults() { BROKEN_SECRET_PERIOD } else { SECRET_PERIOD };
         let drift = context.config.services.as_ref().and_then(|it| it.drift_period);
         Some(self.secrets.polled()? + drift.map_or(period, |drift| drift.min(period)))
@@ -110,6 +114,7 @@ impl ServiceActor {
         let depth = match period {
             _ if is_due(self.verify_due(pass)) => Depth::Full,
             Some(_) if self.schedule.checks % FULL_EVERY == FULL_EVERY - 1 => Depth::Full,
+            Some(period) if affordable_period(&pass.context, LISTS_PER_FULL_CHECK) <= period / 2 => Depth::Full,
             Some(period) => Depth::Counts(period / 2),
             None if is_due(self.schedule.ids_at) => Depth::Ids,
             None => return Ok(self.next(pass)),
@@ -175,7 +180,8 @@ impl ServiceActor {
                 let Some(balancer) = account.balancer(id).await? else { return Ok(false) };
                 held.live.balancer = balancer;
             }
-            if wanted.intent.firewall != Guard::None {
+            let has_had_one = !self.record.own_firewalls.is_empty() || !self.record.lent_firewalls.is_empty();
+            if wanted.intent.firewall != Guard::None || has_had_one {
                 let known = match depth {
                     Depth::Counts(age) => {
                         let listed = common.firewalls(&pass.linode, age).await?;

@@ -5,7 +5,7 @@ use linode::{
     balancers::{self, NodeBalancer},
     firewalls,
 };
-use plan::service::{Disposal, Mark, Record, Recorded, Service, ServiceType, status::Reason};
+use plan::service::{Disposal, Mark, Recorded, Service, ServiceType, status::Reason};
 
 use super::{ServiceActor, common};
 use crate::{
@@ -47,17 +47,17 @@ impl ServiceActor {
         if let Some(later) = self.release_shared_address(pass, service).await? {
             return Ok(later);
         }
-        let (disposal, notices) = Disposal::of(service);
-        self.reporter.notices(pass, notices);
+        let disposal = Disposal::remembering(service, &self.record);
+        self.reporter.notices(pass, Disposal::of(service).1);
         let (mark, cluster) = (Mark::of(&self.key), common::cluster_tag(&pass.context)?);
 
         let account = self.account(pass, service);
         let mut current = account.current().await?;
         // The type changed under the Go CCM or while nothing ran, and took the status along.
         let only_the_id_is_left =
-            self.record == Record::new(&self.key) && service.spec.kind != ServiceType::LoadBalancer;
+            service.has_finalizer && service.record.is_none() && service.spec.kind != ServiceType::LoadBalancer;
         if let Some(id) = disposal.balancer_id.filter(|_| current.is_none() && only_the_id_is_left) {
-            current = account.balancer(id).await?;
+            current = account.balancer(id).await?.filter(|it| pass.context.config.policy.has_tagged(it));
         }
         let current = current.filter(|balancer| account.check_right(balancer).is_ok());
         let is_marked = current.as_ref().is_some_and(|balancer| mark.is_on(&balancer.label));
@@ -92,7 +92,7 @@ impl ServiceActor {
 
     /// Their addresses are never released: that could not be undone.
     pub(super) async fn retire_superseded(&mut self, pass: &Pass, service: &Service) -> Result<(), Error> {
-        let disposal = Disposal { release_address: false, ..Disposal::of(service).0 };
+        let disposal = Disposal { release_address: false, ..Disposal::remembering(service, &self.record) };
         while let Some(id) = self.record.superseded.first().copied() {
             let account = self.account(pass, service);
             if let Some(balancer) = account.balancer(id).await?.filter(|it| account.check_right(it).is_ok()) {

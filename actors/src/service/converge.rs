@@ -66,7 +66,10 @@ impl ServiceActor {
         let guards = scope == Scope::All && held.recorded.applied.firewall != wanted.digests(&held.recorded).firewall;
         let mut known = Vec::new();
         if guards {
-            held.recorded.applied.firewall = None;
+            // Stored before any step, so that a successor does not take a reverted edit for one that never began.
+            for recorded in self.record.balancer.iter_mut().chain([&mut held.recorded]) {
+                recorded.applied.firewall = None;
+            }
             known = self.account(pass, service).firewalls_for(Some(id), &wanted.intent.firewall).await?;
         }
         let (mut changes, mut refusals) = (Vec::new(), 0);

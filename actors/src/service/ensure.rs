@@ -31,7 +31,7 @@ impl ServiceActor {
         let began = Instant::now();
         self.reporter.begin(pass);
         self.refusals.expire(pass.cause == Cause::Edit);
-        if pass.cause == Cause::Edit {
+        if pass.cause == Cause::Edit || self.secrets_due(&pass.context).is_some_and(|due| due <= began) {
             self.secrets.poll(&pass.context, &self.key).await;
         }
         // However invalid the Service is, its NodeBalancer is noted: a change of type would wipe the status.
@@ -52,7 +52,7 @@ impl ServiceActor {
         tracing::Span::current().record("linode.nodebalancer.id", held.recorded.id.to_string());
         let converged = self.converge(pass, service, &desire, &mut held, Scope::All).await;
         if let Ok(Converged { wanted, .. }) = &converged {
-            held.live.record(&mut held.recorded, wanted);
+            self.note_applied(&mut held, wanted);
         }
         let (recorded, balancer) = (held.recorded.clone(), held.live.balancer.clone());
         self.held = Some(held);
@@ -81,16 +81,32 @@ impl ServiceActor {
         Ok(self.next(pass))
     }
 
-    /// Keeps the backends true to the Nodes, by the settings that were last applied in full.
-    pub(super) async fn follow_nodes(&mut self, pass: &Pass, service: &Service) -> Result<(), Failure> {
-        let is_served = |held: &mut Held| self.record.balancer_id() == Some(held.recorded.id);
-        let Some((good, mut held)) = self.good.clone().and_then(|good| Some((good, self.held.take_if(is_served)?)))
-        else {
+    /// While the Service cannot be served as it asks, it is served by the settings that were last applied in full.
+    pub(super) async fn keep_last_good(&mut self, pass: &Pass, service: &Service, scope: Scope) -> Result<(), Error> {
+        let served = self.held.as_ref().filter(|held| self.record.balancer_id() == Some(held.recorded.id));
+        let Some((good, (id, doubted))) = self.good.clone().zip(served.map(|it| (it.recorded.id, it.doubted))) else {
             return Ok(());
         };
-        let outcome = self.converge(pass, service, &good, &mut held, Scope::BackendsOnly).await;
+        if doubted {
+            let Some(balancer) = self.account(pass, service).balancer(id).await? else { return Ok(()) };
+            self.see_balancer(pass, service, &good, balancer).await?;
+        }
+        let Some(mut held) = self.held.take() else { return Ok(()) };
+        let outcome = self.converge(pass, service, &good, &mut held, scope).await;
+        if let Ok(Converged { wanted, changes }) = &outcome {
+            self.reporter.applied(pass, changes, std::mem::take(&mut self.schedule.found_drift));
+            if scope == Scope::All {
+                self.note_applied(&mut held, wanted);
+            }
+        }
         self.held = Some(held);
-        Ok(outcome.map(drop)?)
+        outcome.map(drop)
+    }
+
+    fn note_applied(&self, held: &mut Held, wanted: &Wanted) {
+        held.live.record(&mut held.recorded, wanted);
+        // A successor has to read the firewall, or it would not know of the notice.
+        held.recorded.applied.firewall.take_if(|_| self.reporter.firewall_notice.is_some());
     }
 
     /// Looks for the NodeBalancer of a Service whose record names none.
@@ -111,7 +127,7 @@ impl ServiceActor {
         desire: &Desire,
         was_sought: bool,
     ) -> Result<Option<Held>, Failure> {
-        let named = desire.intent.balancer_id;
+        let named = desire.intent.disposal.balancer_id;
         let target = named.or(self.record.balancer_id());
         if self.held.is_none() && target == self.record.balancer_id() {
             self.held = self.assume(pass, service, desire).await?;
@@ -207,7 +223,7 @@ impl ServiceActor {
             frontend = Some(context.vpcs.subnet(&wanted.subnet, &setting).await?);
         }
         let mut known = self.account(pass, service).firewalls_for(None, &desire.intent.firewall).await?;
-        let mut refusals = 0;
+        let (mut refusals, mut label) = (0, None);
         loop {
             let wanted = desire.wanted(context, &self.key, None, &self.refusals.reasons).await?;
             if wanted.hosts.list.is_empty() {
@@ -226,7 +242,8 @@ impl ServiceActor {
             known.retain(|it| !steps.contains(&Step::DeleteFirewall(it.id)));
             self.plan_firewall(pass, service, None, &wanted, &known);
 
-            let new = wanted.new_balancer(&context.config.policy, frontend, firewall);
+            let mut new = wanted.new_balancer(&context.config.policy, frontend, firewall);
+            new.label = label.clone().unwrap_or(new.label);
             let sent = |field: &str| {
                 let config = new.configs.get(refusals::index(field, "configs")?)?;
                 Some(config.nodes.get(refusals::index(field, "nodes")?)?.address.ip())
@@ -239,6 +256,15 @@ impl ServiceActor {
                     return Ok(Held { live: Live::assume(balancer, &recorded, &wanted), recorded, doubted: false });
                 }
                 Err(error) if refusals < MOST_REFUSALS && self.refusals.note(&error, sent) => refusals += 1,
+                Err(Error::Linode(error)) if error.is_about("label") && label.is_none() => {
+                    // One that is free for the Service to have is adopted by the next reconcile.
+                    let account = self.account(pass, service);
+                    let marked = account.marked().await?;
+                    if marked.is_empty() || marked.iter().any(|it| account.check_right(it).is_ok()) {
+                        return Err(Error::Linode(error).into());
+                    }
+                    label = Some(wanted.mark().further_balancer_label(&context.config.policy.prefix, marked.len()));
+                }
                 Err(error) => return Err(explain(service, error)),
             }
         }

@@ -20,7 +20,7 @@ mod shared_address;
 use std::{sync::Arc, time::Duration};
 
 use plan::{
-    service::{Live, Record, Recorded, Service, ServiceKey, ServiceType, status::Reason},
+    service::{Disposal, Live, Record, Recorded, Scope, Service, ServiceKey, ServiceType, status::Reason},
     shard::Shard,
 };
 use tokio::time::Instant;
@@ -34,6 +34,7 @@ use crate::{
 
 /// Events expire after an hour, so a Service that only its user can mend is reported again this often.
 const REMINDER: Duration = Duration::from_secs(1800);
+const REFUSAL_RETRY: Duration = Duration::from_secs(20);
 
 struct ServiceActor {
     key: ServiceKey,
@@ -98,7 +99,7 @@ impl Reconciler for ServiceActor {
         };
         let former = self.last.replace(service.clone());
         if former.is_none() {
-            self.record = Record::of(&service).unwrap_or_else(|| Record::new(&self.key));
+            self.record = Record::or_new(&service);
         }
 
         if !is_gone && service.wants_balancer(policy) {
@@ -126,20 +127,33 @@ impl Reconciler for ServiceActor {
 impl ServiceActor {
     async fn serve(&mut self, pass: &Pass, service: &Service) -> Result<Next, Error> {
         self.schedule.repair_at = None;
+        self.record.preserve = Disposal::of(service).0.preserve;
         let Failure { reason, error } = match self.ensure(pass, service).await {
             Ok(next) => return Ok(next),
             Err(failure) if failure.error.is_interruption() => return Err(failure.error),
             Err(failure) => failure,
         };
         self.report_failure(pass, reason, &error, "ensure").await?;
-        let is_about_the_edit = !matches!(reason, Reason::SyncFailed | Reason::NoBackends | Reason::NodeBalancerInUse);
-        if is_about_the_edit {
-            self.follow_nodes(pass, service).await.map_err(|failure| failure.error)?;
+        let names_another = Disposal::of(service).0.balancer_id.is_some_and(|id| Some(id) != self.record.balancer_id());
+        let scope = match reason {
+            Reason::InvalidSettings | Reason::InvalidCertificate => Some(Scope::All),
+            // Part of a refused edit may have been applied, and would be taken back and applied again for ever.
+            Reason::LinodeRefused => Some(Scope::BackendsOnly),
+            Reason::NodeBalancerInUse | Reason::NodeBalancerNotFound if names_another => Some(Scope::All),
+            _ => None,
+        };
+        if let Some(scope) = scope {
+            self.keep_last_good(pass, service, scope).await?;
         }
         match reason {
             // A change to the Service, its Secrets or the Nodes wakes the actor.
             Reason::InvalidSettings | Reason::InvalidCertificate | Reason::NoBackends => {
                 self.schedule.repair_by(Instant::now() + REMINDER);
+                Ok(self.next(pass))
+            }
+            // It may be a certificate that was refused, so the Secrets must go on being polled.
+            Reason::LinodeRefused if self.secrets.polled().is_some() => {
+                self.schedule.repair_by(Instant::now() + REFUSAL_RETRY);
                 Ok(self.next(pass))
             }
             _ => Err(error),

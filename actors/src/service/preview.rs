@@ -12,7 +12,7 @@ use crate::{
 
 /// The changes in words, or why the Service cannot be served. The record and the condition do not count as changes.
 pub async fn preview(context: &Context, service: &Service) -> Result<Result<Vec<String>, String>, Error> {
-    let record = Record::of(service).unwrap_or_else(|| Record::new(&service.key));
+    let record = Record::or_new(service);
     let linode: Caller = context.gateway.reader(Priority::Edit);
     let account = Account { context, linode: &linode, service, record: &record };
     let outcome =
@@ -29,7 +29,7 @@ async fn deletion(account: Account<'_>) -> Result<Vec<String>, Failure> {
     if !service.deleting && service.spec.kind == plan::service::ServiceType::LoadBalancer {
         return Ok(Vec::new());
     }
-    let (disposal, _) = Disposal::of(service);
+    let disposal = Disposal::remembering(service, account.record);
     let mut changes = Vec::new();
     if let Some(balancer) = account.current().await?.filter(|it| account.check_right(it).is_ok()) {
         changes.push(retirement(&balancer, disposal));
@@ -67,7 +67,7 @@ async fn serving(account: Account<'_>) -> Result<Vec<String>, Failure> {
         return Ok(Vec::new());
     }
     let desire = Desire::of(context, service, &mut Secrets::default()).await?;
-    let balancer = match desire.intent.balancer_id {
+    let balancer = match desire.intent.disposal.balancer_id {
         Some(id) => Some(account.named(id).await?),
         None => current.clone(),
     };

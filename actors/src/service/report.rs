@@ -58,22 +58,30 @@ impl Reporter {
         }
     }
 
-    pub fn changed(&mut self, pass: &Pass, changes: &[String], was_drift: bool, began: Instant) {
+    /// Logs the changes. Returns whether they were reported as a repair.
+    pub fn applied(&self, pass: &Pass, changes: &[String], was_drift: bool) -> bool {
+        if changes.is_empty() {
+            return false;
+        }
         let (named, others) = changes.split_at(changes.len().min(MOST_CHANGES_NAMED));
         let more = if others.is_empty() { String::new() } else { format!("; and {} more", others.len()) };
-        let (summary, recovered) = (named.join("; ") + &more, self.failure.take().is_some());
-        if !changes.is_empty() {
-            tracing::info!(changes = summary, "load balancer changed");
-        }
-        if was_drift && !changes.is_empty() {
+        let summary = named.join("; ") + &more;
+        tracing::info!(changes = summary, "load balancer changed");
+        if was_drift {
             metrics::DRIFT_REPAIRS.with_label_values(&["service"]).inc();
-            self.event(
-                pass,
-                Severity::Warning,
-                "DriftRepaired",
-                format!("The account differed from the Service; put back: {summary}"),
-            );
-        } else if pass.cause == Cause::Backends && !changes.is_empty() && !recovered {
+            let message = format!("The account differed from the Service; put back: {summary}");
+            self.event(pass, Severity::Warning, "DriftRepaired", message);
+        }
+        was_drift
+    }
+
+    /// For a reconcile that has served the Service as it asks.
+    pub fn changed(&mut self, pass: &Pass, changes: &[String], was_drift: bool, began: Instant) {
+        let recovered = self.failure.take().is_some();
+        if self.applied(pass, changes, was_drift) {
+            return;
+        }
+        if pass.cause == Cause::Backends && !changes.is_empty() && !recovered {
             metrics::BALANCER_SYNCS.inc();
             metrics::HOST_UPDATE_TIME.observe(began.elapsed().as_secs_f64());
             metrics::NODE_SYNC_TIME.observe(pass.woken.elapsed().as_secs_f64());

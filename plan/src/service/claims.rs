@@ -5,12 +5,14 @@
 
 use linode::balancers::NodeBalancer;
 
-use super::{Mark, Record, Service, ServiceType};
+use super::{Mark, OWN_TAG_PREFIX, Record, Service, ServiceType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     None,
     Claims,
+    /// It was made for the Service, which has let go of it since or has yet to publish it.
+    Marked,
     /// Its status names it, as under the Go CCM.
     Publishes,
     Holds,
@@ -22,13 +24,16 @@ pub fn standing(service: &Service, record: Option<&Record>, balancer: &NodeBalan
     let is_live = service.has_finalizer || service.spec.kind == ServiceType::LoadBalancer;
     match recorded {
         Some(recorded) if recorded.is(balancer) => Standing::Holds,
-        None if is_live && is_marked() => Standing::Holds,
+        None if is_live && is_marked() && balancer.tags.iter().any(|tag| tag.starts_with(OWN_TAG_PREFIX)) => {
+            Standing::Holds
+        }
         // A status that agrees with the record is about the recorded NodeBalancer, whoever has the address now.
         _ if service.publishes(balancer)
             && !recorded.zip(service.published()).is_some_and(|(it, entry)| it.is_named_by(entry)) =>
         {
             Standing::Publishes
         }
+        None if is_live && is_marked() => Standing::Marked,
         _ if record.is_some_and(|record| record.claim == Some(balancer.id)) => Standing::Claims,
         _ => Standing::None,
     }

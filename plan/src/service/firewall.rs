@@ -50,16 +50,21 @@ impl Firewalls<'_> {
             let named = signature.find(',').map_or("", |at| &signature[at..]);
             named == ending || named.strip_suffix("...").is_some_and(|cut| ending.starts_with(cut))
         });
+        let is_generated = Mark::in_label(&firewall.label).is_some();
+        // Whoever wipes its rules or renames it has not made it theirs, but the record alone proves nothing.
+        let is_noted = self.record.own_firewalls.contains(&firewall.id);
         if self.named == Some(firewall.id) {
             Origin::Foreign
         } else if Mark::of(self.service).is_on(&firewall.label) {
             Origin::Ours
-        } else if !is_signed || self.record.lent_firewalls.contains(&firewall.id) {
+        } else if self.record.lent_firewalls.contains(&firewall.id) {
             Origin::Foreign
-        } else if Mark::in_label(&firewall.label).is_some() {
+        } else if [is_generated, is_signed, is_noted].into_iter().filter(|sign| *sign).count() >= 2 {
             Origin::Inherited
-        } else {
+        } else if is_signed {
             Origin::TakenOver
+        } else {
+            Origin::Foreign
         }
     }
 

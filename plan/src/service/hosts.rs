@@ -135,10 +135,17 @@ impl Choice<'_> {
         let most = self.backends.most.map_or(self.limit, |most| most.min(self.limit));
         if chosen.len() > most {
             let seed = hash::stable(&[self.service.uid.as_bytes()]);
-            chosen.select_nth_unstable_by_key(most, |(candidate, _, draining)| {
-                (*draining, hash::mix(seed, candidate.rank))
+            chosen.sort_by_cached_key(|(candidate, ..)| hash::mix(seed, candidate.rank));
+            // One that drains keeps its place beside its replacement, as far as the NodeBalancer has room.
+            let (mut accepting, mut room) = (0, self.limit - most);
+            let none_accepts = chosen.iter().all(|(.., draining)| *draining);
+            chosen.retain(|(.., draining)| {
+                let is_extra = *draining && !none_accepts;
+                let stays = accepting < most && (!is_extra || room > 0);
+                room -= usize::from(stays && is_extra);
+                accepting += usize::from(!is_extra);
+                stays
             });
-            chosen.truncate(most);
             chosen.sort_unstable_by_key(|(candidate, ..)| &candidate.node.name);
         }
         let list =

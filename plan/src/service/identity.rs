@@ -61,6 +61,11 @@ impl Mark {
         format!("{prefix}-{}", self.0)
     }
 
+    /// For when `taken` NodeBalancers that the Service has preserved, and others have adopted, carry its mark already.
+    pub fn further_balancer_label(&self, prefix: &str, taken: usize) -> String {
+        self.balancer_label(&format!("{}-{}", &prefix[..prefix.floor_char_boundary(16)], taken + 1))
+    }
+
     /// A firewall's label may neither start with a symbol nor repeat one.
     pub fn firewall_label(&self, prefix: &str) -> String {
         let mut stem: Vec<char> = prefix.trim_matches(['-', '_']).chars().collect();

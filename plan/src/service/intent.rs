@@ -9,7 +9,7 @@ use ipnet::{IpNet, Ipv4Net};
 use linode::{FirewallId, NodeBalancerId, SubnetId, balancers::Plan, firewalls::Action};
 
 use super::{
-    IpMode, OWN_TAG_PREFIX, Policy, PortIntent, Service, SubnetRef, TrafficPolicy,
+    IpMode, OWN_TAG_PREFIX, Policy, PortIntent, Record, Service, ServiceType, SubnetRef, TrafficPolicy,
     acl::Acl,
     annotations::{self as keys, Notice, PREFIX, Quoted, Reader, boolean},
     ports,
@@ -24,7 +24,6 @@ pub struct Intent {
     pub throttle: u8,
     pub tags: BTreeSet<String>,
     pub firewall: Guard,
-    pub balancer_id: Option<NodeBalancerId>,
     pub disposal: Disposal,
     pub backends: Backends,
     pub creation: Creation,
@@ -78,7 +77,6 @@ pub struct Disposal {
     pub release_address: bool,
     pub balancer_id: Option<NodeBalancerId>,
     pub firewall_id: Option<FirewallId>,
-    pub frontend_subnet: Option<SubnetId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -91,12 +89,20 @@ impl Disposal {
         (Self::read(&mut reader), reader.notices)
     }
 
+    /// For a Service that may have lost its annotations along with its type.
+    pub fn remembering(service: &Service, record: &Record) -> Self {
+        let (mut disposal, _) = Self::of(service);
+        let is_unsaid = Reader::new(&service.annotations).get(keys::PRESERVE).is_none();
+        disposal.preserve |= record.preserve && is_unsaid && service.spec.kind != ServiceType::LoadBalancer;
+        disposal
+    }
+
     fn read(reader: &mut Reader<'_>) -> Self {
         let id = |key| reader.get(key).and_then(|value| value.text.parse().ok()).filter(|id| *id != 0);
         Self {
             balancer_id: id(keys::NODEBALANCER_ID).map(NodeBalancerId),
             firewall_id: id(keys::FIREWALL_ID).map(FirewallId),
-            frontend_subnet: id(keys::FRONTEND_SUBNET_ID).map(SubnetId),
+
             preserve: reader.lax(keys::PRESERVE, true, boolean).unwrap_or(false),
             release_address: reader.lax(keys::RETAIN_RESERVED_IPV4, true, boolean) == Some(false),
         }
@@ -129,7 +135,7 @@ impl Intent {
             throttle: reader.lax(keys::THROTTLE, 0, throttle).unwrap_or(0),
             tags: tags(&mut reader, policy),
             firewall: guard(&mut reader, service, policy, &ports),
-            balancer_id: reader.parse(reader.filled(keys::NODEBALANCER_ID), id).map(NodeBalancerId),
+
             disposal: Disposal::read(&mut reader),
             creation: creation(&mut reader, service, policy),
             hostname_only: reader.lax(keys::HOSTNAME_ONLY, false, boolean).unwrap_or(policy.hostname_only),
@@ -139,8 +145,12 @@ impl Intent {
             ports,
             backends,
         };
-        reader.faults.truncate(8);
-        if reader.faults.is_empty() { Ok(intent) } else { Err(Invalid(reader.faults)) }
+        if reader.faults.is_empty() {
+            return Ok(intent);
+        }
+        // A misspelt key is often the cause.
+        let unknown = intent.notices.into_iter().filter(|notice| notice.reason == "UnknownAnnotation");
+        Err(Invalid(reader.faults.into_iter().chain(unknown.map(|notice| notice.message)).take(8).collect()))
     }
 }
 
@@ -234,6 +244,7 @@ fn backends(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Back
 
 fn creation(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Creation {
     let standing = std::mem::take(&mut reader.faults);
+    reader.parse(reader.filled(keys::NODEBALANCER_ID), id);
     let inside_pool = |range: &Ipv4Net| policy.backend_pool.is_none_or(|pool| pool.contains(range));
     let range = reader.parse(reader.filled(keys::BACKEND_RANGE), |text| text.parse().ok().filter(inside_pool));
     let named = [keys::BACKEND_VPC_NAME, keys::BACKEND_SUBNET_NAME].into_iter().any(|key| reader.get(key).is_some());
@@ -246,6 +257,11 @@ fn creation(reader: &mut Reader<'_>, service: &Service, policy: &Policy) -> Crea
         frontend: frontend(reader),
         faults: std::mem::replace(&mut reader.faults, standing),
     }
+}
+
+/// The subnet that the Service asks to listen in, however invalid the rest of it is.
+pub fn frontend_subnet(service: &Service) -> Option<SubnetRef> {
+    frontend(&mut Reader::new(&service.annotations)).map(|frontend| frontend.subnet)
 }
 
 fn frontend(reader: &mut Reader<'_>) -> Option<Frontend> {

@@ -1,7 +1,10 @@
 //! The settings of the process that bear on every Service.
 
 use ipnet::Ipv4Net;
-use linode::{SubnetId, balancers::Plan};
+use linode::{
+    SubnetId,
+    balancers::{NodeBalancer, Plan},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -25,6 +28,13 @@ pub struct Policy {
     pub class: Option<String>,
     pub exclude_control_plane: bool,
     pub max_ports: Option<usize>,
+}
+
+impl Policy {
+    /// Whether it has the tags that this cluster's controller, ours or the Go CCM, gives all that it serves.
+    pub fn has_tagged(&self, balancer: &NodeBalancer) -> bool {
+        !self.tags.is_empty() && self.tags.iter().all(|tag| balancer.tags.iter().any(|it| it.trim() == tag.trim()))
+    }
 }
 
 /// A subnet as a user names it.

@@ -31,6 +31,9 @@ pub struct Record {
     /// The same for a firewall.
     #[serde(skip_serializing_if = "is_default")]
     pub creating_firewall: bool,
+    /// As the Service last had it. A change of type often takes the annotation along.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preserve: bool,
     /// A NodeBalancer that the Service is about to adopt.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<NodeBalancerId>,
@@ -93,6 +96,12 @@ impl Record {
     pub fn of(service: &Service) -> Option<Self> {
         let record: Self = serde_json::from_str(service.record.as_ref()?).ok()?;
         (record.v == VERSION && record.uid == *service.key.uid).then_some(record)
+    }
+
+    /// The one to start from. A finalizer with neither record nor status may stand for a create whose trace was wiped.
+    pub fn or_new(service: &Service) -> Self {
+        let creating = service.has_finalizer && service.published().is_none();
+        Self::of(service).unwrap_or_else(|| Self { creating, ..Self::new(&service.key) })
     }
 
     pub fn to_json(&self) -> String {

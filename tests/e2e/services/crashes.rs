@@ -90,3 +90,16 @@ async fn live(world: &World, name: &str, lent: Id, ends_by_type: bool) -> Result
     world.delete_service(name).await?;
     world.await_service_gone(name).await
 }
+
+#[tokio::test]
+async fn an_acl_that_is_taken_back_after_a_crash_leaves_no_firewall() -> Result<()> {
+    let (world, first) = running(&alone(&[])).await?;
+    serve(&world, "web", &[80], &[]).await?;
+    let attach = world.cloud.inject(When::call("POST", "/networking/firewalls/*/devices"), Fault::HoldReply);
+    world.annotate("web", &[ACL]).await?;
+    world.until("the firewall is attached", async || Ok(attach.hits() == 1)).await?;
+    first.kill();
+    world.remove_annotation("web", ACL.0).await?;
+    world.launch(&alone(&[]))?;
+    world.until("the firewall is gone", async || Ok(world.cloud.firewalls().is_empty())).await
+}

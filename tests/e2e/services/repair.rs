@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use sandbox::TlsPair;
+use sandbox::{Fault, TlsPair, When};
 
 use super::*;
 
@@ -63,6 +63,15 @@ async fn a_broken_secret_or_edit_changes_nothing_but_the_backends_still_follow()
     world.join("node-3").await?;
     await_backends(&world, "web", &["node-1", "node-2", "node-3"]).await?;
     ensure!(has(&old, &world.balancer_of("web").await?));
+    world.cloud.owner(
+        "PUT",
+        &format!("/nodebalancers/{}", world.balancer_of("web").await?.id),
+        json!({"client_conn_throttle": 9}),
+    )?;
+    world.await_warning("web", "put back: set the throttle to 0").await?;
+    world.cloud.inject(When::call("PUT", "/nodebalancers/*/configs/*"), Fault::Status(400));
+    world.put_tls_secret("shop", &TlsPair::self_signed("refused.example")?).await?;
+    await_reason(&world, "web", "LinodeRefused").await?;
     world.put_tls_secret("shop", &new).await?;
     await_balancer_where(&world, "web", "the renewed certificate is installed", |it| has(&new, it)).await?;
 

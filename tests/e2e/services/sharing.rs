@@ -67,3 +67,34 @@ async fn a_nodebalancer_outlives_a_wiped_record_and_a_dropped_class_but_not_its_
     ensure!(world.cloud.balancers().is_empty());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_change_of_type_deletes_nothing_that_is_preserved_or_was_never_the_services() -> Result<()> {
+    let (world, _) = running(&alone(&[])).await?;
+    let becomes_node_port = async |name| {
+        let annotations = json!({"service.beta.kubernetes.io/linode-loadbalancer-preserve": null});
+        world
+            .patch_service(name, json!({"metadata": {"annotations": annotations}, "spec": {"type": "NodePort"}}))
+            .await?;
+        world
+            .until("the finalizer is gone", async || Ok(world.service(name).await?.metadata.finalizers.is_none()))
+            .await
+    };
+    let by_hand = users_balancer(&world, "by-hand", &["kubernetes"])?;
+    world
+        .create_service("invalid", &[80], &[("nodebalancer-id", &by_hand.to_string()), ("check-type", "ping")])
+        .await?;
+    await_reason(&world, "invalid", "InvalidSettings").await?;
+    becomes_node_port("invalid").await?;
+
+    let preserved = serve(&world, "first", &[80], &[("preserve", "true")]).await?.id;
+    becomes_node_port("first").await?;
+    serve(&world, "heir", &[3000], &[("nodebalancer-id", &preserved.to_string())]).await?;
+    world.patch_service("first", json!({"spec": {"type": "LoadBalancer"}})).await?;
+    ensure!(world.await_balancer("first").await?.id != preserved);
+    world.delete_service("first").await?;
+    world.await_service_gone("first").await?;
+    ensure!(world.cloud.balancers().iter().map(|it| it.id).eq([by_hand, preserved]));
+    ensure!(world.balancer_of("heir").await?.ports() == [3000]);
+    Ok(())
+}

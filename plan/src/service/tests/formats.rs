@@ -3,7 +3,7 @@
 use super::*;
 
 const RECORD_V1: &str = concat!(
-    r#"{"v":1,"uid":"5f0c1f4e-7a55-4c0e-9d0b-2f6f3c1a9b77","bgp":true,"creating":true,"creating_firewall":true,"claim":9,"#,
+    r#"{"v":1,"uid":"5f0c1f4e-7a55-4c0e-9d0b-2f6f3c1a9b77","bgp":true,"creating":true,"creating_firewall":true,"preserve":true,"claim":9,"#,
     r#""balancer":{"id":7,"label":"ccm-4ee961044676","plan":"premium_40gb","hostname":"nb.example","ipv4":"192.0.2.7","#,
     r#""ipv6":"2001:db8::7","subnets":[3],"fixed":{"backend-subnet-id":"3"},"configs":{"443":70},"chains":{"443":5},"#,
     r#""applied":{"balancer":1,"ports":2,"backends":null,"firewall":18446744073709551615}},"#,

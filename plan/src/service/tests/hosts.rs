@@ -23,6 +23,15 @@ fn above_the_limit_each_service_gets_a_stable_and_even_subset() {
 }
 
 #[test]
+fn a_member_of_a_subset_drains_beside_its_replacement() {
+    let service = service(&[("max-backends", "2")], &[80]);
+    let before = labels(&wanted(&service, &candidates((0..9).map(node))));
+    let leaves = |node: Node| Node { deleting: before.first() == Some(&node.name), ..node };
+    let after = wanted(&service, &candidates((0..9).map(node).map(leaves)));
+    assert!(labels(&after).is_superset(&before) && after.hosts.list.iter().filter(|host| !host.draining).count() == 2);
+}
+
+#[test]
 fn a_node_without_an_address_is_named_and_an_excluded_one_is_not() {
     let bare = Node { annotations: Annotations::default(), ..node(1) };
     let excluded = Node {

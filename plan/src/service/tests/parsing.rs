@@ -46,7 +46,6 @@ fn a_fault_names_the_annotation_the_value_and_what_is_allowed() {
         ("firewall-id", "", "numeric id"),
         ("firewall-acl", "{}", "neither list"),
         ("firewall-acl", r#"{"allowList": {"ipv4": ["10.0.0.0/33"]}}"#, "is not a CIDR"),
-        ("nodebalancer-id", "0", "numeric id"),
         ("tags", "ok-tag,x", "3 to 50"),
         ("node-selector", "pool: edge", "label selector"),
         ("max-backends", "0", "from 1 up"),
@@ -57,6 +56,13 @@ fn a_fault_names_the_annotation_the_value_and_what_is_allowed() {
             assert!(fault.contains(part), "{fault} lacks {part}");
         }
     }
+}
+
+#[test]
+fn a_bad_nodebalancer_id_stops_a_creation_but_not_the_upkeep() {
+    let intent = intent(&[("nodebalancer-id", "0")]);
+    assert_eq!(intent.disposal.balancer_id, None);
+    assert!(matches!(&intent.creation.faults[..], [fault] if fault.contains("nodebalancer-id is \"0\"")));
 }
 
 #[test]
