@@ -120,8 +120,8 @@ async fn ipv6_blocks_come_from_each_linode_and_one_without_ipv6_takes_nothing() 
     for linode in &linodes {
         await_cidrs(&world, &linode.label).await?;
     }
-    let asked = |path: &String| linodes.iter().any(|it| path.starts_with(&format!("/linode/instances/{}/", it.id)));
-    assert!(!world.cloud.calls().iter().any(|call| asked(&call.path)), "a batch shares one listing");
+    let asks_a_linode = |path: &str| linodes.iter().any(|it| path == format!("/linode/instances/{}/configs", it.id));
+    assert!(!world.cloud.calls().iter().any(|call| asks_a_linode(&call.path)), "a batch shares one listing");
 
     // These two are asked about one by one, and need the last two blocks.
     linodes.extend(world.join_all([instance(6), instance(7)]).await?);

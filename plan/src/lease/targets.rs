@@ -23,7 +23,9 @@ pub(super) fn targets(owners: &Placement, members: &[Slot]) -> Placement {
     let mut room = quotas(&held);
     for (member, shards) in held.iter_mut().enumerate() {
         if shards.len() > room[member] {
-            shards.sort_by_cached_key(|shard| Reverse(weight(*shard, members[member])));
+            // The allocator goes last, because its successor has to list every Node.
+            let is_cheap_to_move = |shard: usize| shard != Shard::ALLOCATOR.index();
+            shards.sort_by_cached_key(|shard| (is_cheap_to_move(*shard), Reverse(weight(*shard, members[member]))));
             shards.truncate(room[member]);
         }
         room[member] -= shards.len();
@@ -82,6 +84,7 @@ mod tests {
         for newcomer in 1..16 {
             let after = targets(&before, &slots(newcomer + 1));
             assert!(before.iter().zip(&after).all(|(old, new)| old == new || *new == Some(Slot(newcomer))));
+            assert_eq!(after[Shard::ALLOCATOR.index()], Some(Slot(0)));
             before = after;
         }
     }
