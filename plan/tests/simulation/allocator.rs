@@ -10,13 +10,15 @@ use rand::Rng;
 
 use crate::{
     api::{Api, Nodes},
-    world::{Mutation, Pid, Violation, World},
+    world::{Millis, Mutation, Pid, Violation, World},
 };
 
 /// So few that blocks are reused, and that the pool is often full.
 const BLOCKS: usize = 4;
 /// So few that Nodes often register again under an old name.
 const NAMES: u32 = 7;
+/// Long enough for a peer to take over and allocate.
+const STRANDED_FOR: Millis = 25_000;
 
 #[derive(Default)]
 pub struct Allocator {
@@ -39,10 +41,7 @@ impl World {
         }
         let name = format!("node-{}", self.rng.random_range(0..NAMES));
         match (self.api.nodes.get(name.as_str()).cloned(), self.rng.random_range(0..4)) {
-            (None, _) => {
-                let key = NodeKey { name: name.into(), uid: self.api.next_version().0 };
-                self.api.put_node(Sighting { key, version: "".into(), cidrs: Vec::new(), terminating: false });
-            }
+            (None, _) => self.register(&name),
             (Some(node), 0) => _ = self.api.put_node(node),
             (Some(node), 1) => _ = self.api.put_node(Sighting { terminating: true, ..node }),
             (Some(_), _) => self.api.remove_node(&name),
@@ -84,6 +83,9 @@ impl World {
         let offers = waiting.into_iter().filter_map(|node| Some((ledger.reserve(&node.key).ok()?, node)));
 
         for (block, node) in offers.collect::<Vec<_>>() {
+            if self.now + STRANDED_FOR < self.calm && self.rng.random_bool(0.1) {
+                return self.strand(pid, node, block);
+            }
             self.request_node(pid, node.key.clone(), move |world| world.patch(&node, block));
         }
         for key in suspects {
@@ -93,6 +95,23 @@ impl World {
             });
         }
         missing.into_iter().for_each(|key| self.request_node(pid, key, |_| {}));
+    }
+
+    /// The worst case, which chance alone rarely finds: the link fails with a patch on it, and delivers that after the
+    /// takeover, when more Nodes want blocks than are left.
+    fn strand(&mut self, pid: Pid, node: Sighting, block: Ipv4Net) {
+        self.log(format_args!("{pid} is cut off with a patch for {} under way", node.key.name));
+        let mended = self.now + STRANDED_FOR;
+        self.processes[pid].cut_until = mended;
+        self.at(mended, move |world| world.patch(&node, block));
+        (0..NAMES).for_each(|n| self.register(&format!("node-{n}")));
+    }
+
+    fn register(&mut self, name: &str) {
+        if !self.api.nodes.contains_key(name) {
+            let key = NodeKey { name: name.into(), uid: self.api.next_version().0 };
+            self.api.put_node(Sighting { key, version: "".into(), cidrs: Vec::new(), terminating: false });
+        }
     }
 
     fn patch(&mut self, read: &Sighting, block: Ipv4Net) {

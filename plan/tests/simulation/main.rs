@@ -57,9 +57,14 @@ fn the_promises_hold_under_every_seed() {
     }
 }
 
+/// Three seeds have to catch it, since one can be luck.
 fn assert_caught(mutation: Mutation, as_this: fn(&Violation) -> bool) {
-    let (seed, violation) = search(USUAL_SEEDS, Some(mutation), as_this).expect("some seed catches it");
-    println!("{mutation:?} is caught by seed {seed}: {violation:?}");
+    let mut seeds = USUAL_SEEDS;
+    for _ in 0..3 {
+        let (seed, violation) = search(seeds.clone(), Some(mutation), as_this).expect("a further seed catches it");
+        println!("{mutation:?} is caught by seed {seed}: {violation:?}");
+        seeds.start = seed + 1;
+    }
 }
 
 #[test]
