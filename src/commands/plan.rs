@@ -68,7 +68,8 @@ impl Plan {
 
 /// The mark of a line in the diff, by its verb.
 fn mark(change: &str) -> char {
-    match change.split(' ').next() {
+    let step = change.strip_prefix("NodeBalancer ").and_then(|rest| Some(rest.split_once(": ")?.1));
+    match step.unwrap_or(change).split(' ').next() {
         Some("create" | "add" | "attach" | "give" | "route") => '+',
         Some("delete" | "remove" | "detach" | "withdraw" | "release") => '-',
         _ => '~',

@@ -4,6 +4,7 @@ mod call_counts;
 mod control_plane;
 mod demo;
 mod fleet;
+mod operating;
 mod pod_cidrs;
 mod services;
 mod support;

@@ -1,0 +1,78 @@
+use anyhow::{Result, ensure};
+use k8s_openapi::{
+    api::{apps::v1::Deployment, coordination::v1::Lease},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::{SignedDuration, Timestamp},
+};
+use kube::{Api, api::PostParams};
+use sandbox::{Launch, World};
+use serde_json::{from_value, json};
+
+use super::{items, json_output, output, says};
+use crate::support;
+
+#[tokio::test]
+async fn doctor_names_each_fault_with_a_remedy() -> Result<()> {
+    let (world, plain) = (support::world().await?, Launch::new);
+    world.join("node-1").await?;
+    hold_lease(&world, "rke2-cloud-controller-manager", SignedDuration::from_hours(2)).await?;
+    says(&output(&world, &["doctor"], &plain(), 0).await?, &["0 faults, 0 warnings, 1 skipped", "DaemonSets"])?;
+
+    world.cloud.revoke_token("revoked");
+    for (launch, check, words) in [
+        (plain().env("LINODE_API_TOKEN", "revoked"), "token", "LINODE_API_TOKEN"),
+        (plain().without_env("LINODE_API_TOKEN"), "settings", "LINODE_API_TOKEN"),
+        (plain().env("LINODE_REGION", "de-fra-2"), "region", "set LINODE_REGION=us-ord"),
+        (plain().flags(["--vpc-names=nowhere"]), "VPCs", "nowhere"),
+        (plain().flags(["--cluster-cidr=192.168.0.0/16"]), "pod CIDRs", "192.168.128.0/17"),
+        (plain().flags(["--load-balancer-type=cilium-bgp"]), "rights", "ciliumloadbalancerippools"),
+        (plain().kube_token("unknown"), "cluster", "Unauthorized"),
+    ] {
+        finds(&world, &launch, &[(check, "fault", words)]).await?;
+    }
+
+    world.register_node("ip-10-0-0-7", json!({})).await?;
+    hold_lease(&world, "k3s-cloud-controller-manager", SignedDuration::ZERO).await?;
+    hold_lease(&world, "cloud-controller-manager", SignedDuration::ZERO).await?;
+    let labels = json!({"app": "ccm"});
+    let pod = json!({"containers": [{"name": "ccm", "image": "linode/linode-cloud-controller-manager:v0.9.8"}]});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let deployment: Deployment = from_value(json!({"metadata": {"name": "ccm"}, "spec": spec}))?;
+    Api::namespaced(world.client(), "kube-system").create(&PostParams::default(), &deployment).await?;
+    let administrator = plain().kube_token(world.plane.admin_token());
+    let expected = [
+        ("rights", "fault", "the service account kube-system/default may not"),
+        ("workload", "fault", "taint node.cloudprovider.kubernetes.io/uninitialized:NoSchedule"),
+        ("controllers", "warning", "stand by"),
+        ("controllers", "fault", "k3s-cloud-controller-manager"),
+        ("Nodes", "fault", "ip-10-0-0-7"),
+    ];
+    finds(&world, &administrator, &expected).await?;
+    says(&output(&world, &["doctor"], &administrator, 1).await?, &["4 faults, 1 warning"])?;
+    ensure!(world.cloud.writes_since(0).is_empty());
+    Ok(())
+}
+
+/// The faults and warnings are exactly those `expected`, each as its check, its result and some of its words.
+async fn finds(world: &World, launch: &Launch, expected: &[(&str, &str, &str)]) -> Result<()> {
+    let report = json_output(world, "doctor", launch).await?;
+    let found: Vec<_> =
+        items(&report["findings"]).iter().filter(|it| it["result"] != "ok" && it["result"] != "skipped").collect();
+    ensure!(found.len() == expected.len(), "expected {expected:?} in {report:#}");
+    for (finding, (check, result, words)) in found.iter().zip(expected) {
+        ensure!(
+            finding["check"] == *check && finding["result"] == *result && finding["remedy"].is_string(),
+            "{finding}"
+        );
+        says(&finding.to_string(), &[words])?;
+    }
+    Ok(())
+}
+
+async fn hold_lease(world: &World, name: &str, silent_for: SignedDuration) -> Result<()> {
+    let renewed = MicroTime(Timestamp::now() - silent_for);
+    let spec = json!({"holderIdentity": "server-1_0a1b", "leaseDurationSeconds": 600, "renewTime": renewed});
+    let lease: Lease = from_value(json!({"metadata": {"name": name}, "spec": spec}))?;
+    Api::namespaced(world.client(), "kube-system").create(&PostParams::default(), &lease).await?;
+    Ok(())
+}
