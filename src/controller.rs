@@ -95,7 +95,7 @@ fn describe(config: &actors::Config) {
     let gauge = |name, help, labels: &[&str]| registered(IntGaugeVec::new(Opts::new(name, help), labels));
     gauge("linode_ccm_build_info", "Always 1.", &["version"]).with_label_values(&[VERSION]).set(1);
     // A counter that begins with its first event would hide that event from `increase`.
-    for kind in ["service", "route"] {
+    for kind in ["service", "route", "share"] {
         actors::metrics::DRIFT_REPAIRS.with_label_values(&[kind]);
     }
     let running = gauge("running_managed_controllers", "1 for each controller that runs.", &["manager", "name"]);

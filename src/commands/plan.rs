@@ -21,7 +21,11 @@ pub fn main(mut reader: Reader) -> Result<ExitCode> {
     let deletes_orphans = config.services.as_ref().is_some_and(|it| it.delete_orphans_after.is_some());
     console.present(async {
         let (context, progress) = (Context::new(config, kube, linode).map_err(explain)?, Progress::default());
-        match progress.show_during(preview::run(&context, |done, total| progress.set(done, total))).await {
+        let work = async {
+            context.vpcs.configured().await?;
+            preview::run(&context, |done, total| progress.set(done, total)).await
+        };
+        match progress.show_during(work).await {
             Ok(preview) => Ok(Plan { preview, deletes_orphans }),
             Err(error) if error.linode().and_then(linode::Error::status) == Some(401) => {
                 Err(explain(error).context(format!("the token in {token} is rejected or lacks a scope")))

@@ -57,7 +57,7 @@ fn needs(config: &Config) -> Vec<ResourceAttributes> {
         (config.services.is_some(), "", "secrets", "get"),
         (true, "", "events", "create patch"),
         (config.election.is_some(), "coordination.k8s.io", "leases", "get list watch create update"),
-        (bgp, "cilium.io", "ciliumloadbalancerippools", "get list create delete"),
+        (bgp, "cilium.io", "ciliumloadbalancerippools", "get create delete"),
     ];
     let mut needs = Vec::new();
     for (_, group, path, verbs) in rules.into_iter().filter(|(needed, ..)| *needed) {

@@ -46,13 +46,14 @@ async fn one_trace_holds_the_calls_the_retry_and_the_log_line(
 ) -> Result<()> {
     world.create_service("web", &[80], &[]).await?;
     world.await_balancer("web").await?;
-    world.cloud.inject(When::call("PUT", "/nodebalancers/{id}"), Fault::Status(500));
+    // News of the controller's own writes can end a reconcile that waits to retry, so one failure may not do.
+    world.cloud.inject(When::call("PUT", "/nodebalancers/{id}").times(3), Fault::Status(500));
     world.annotate("web", &[("throttle", "5")]).await?;
     let trace_id = world.eventually("one trace runs from the Service to its calls", async || {
         let spans = collector.spans();
         let update =
             |span: &&_| has(span, "url.template", "/nodebalancers/{id}") && has(span, "http.request.method", "PUT");
-        let trace_id = spans.iter().find(update).context("no update")?.trace_id.clone();
+        let trace_id = spans.iter().rfind(update).context("no update")?.trace_id.clone();
         let trace: Vec<_> = spans.iter().filter(|span| span.trace_id == trace_id).collect();
         let root = trace.iter().find(|span| span.parent_span_id.is_empty()).context("no root")?;
         let expected = [
@@ -62,7 +63,7 @@ async fn one_trace_holds_the_calls_the_retry_and_the_log_line(
             ("service.instance.id", replica.name()),
         ];
         ensure!(expected.iter().all(|(key, value)| has(root, key, value)), "{root:?}");
-        ensure!(trace.iter().copied().filter(update).count() == 2, "no retry");
+        ensure!(trace.iter().copied().filter(update).count() >= 2, "no retry");
         ensure!(trace.iter().any(|span| span.name == "wait for budget"));
         ensure!(trace.iter().any(|span| has(span, "http.request.method", "PATCH")), "no status write");
         Ok(trace_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
