@@ -86,11 +86,11 @@ impl Reconciler for Sharer {
 
     async fn reconcile(&mut self, pass: &Pass) -> Result<Next, Error> {
         let (context, Some(settings)) = (&pass.context, settings(&pass.context)) else { return Ok(Next::Done) };
-        if self.due.is_none_or(|due| due <= Instant::now()) {
-            let period = context.config.services.as_ref().and_then(|services| services.drift_period);
-            (self.due, self.holders, self.shares) =
-                (period.map(|it| context.next_tick(it)), Vec::new(), Shares::default());
+        if self.due.take_if(|due| *due <= Instant::now()).is_some() {
+            (self.holders, self.shares) = Default::default();
         }
+        let period = context.config.services.as_ref().and_then(|services| services.drift_period);
+        self.due = self.due.or(period.map(|period| context.next_tick(period)));
         let (services, mut report) = (context.services.all(), Report::default());
         let mut next = self.due.map_or(Next::Idle, |due| Next::At(due, Cause::Timer));
         let outcome = Box::pin(self.work(pass, settings, &services, &mut report, &mut next)).await;

@@ -5,6 +5,7 @@ use std::{
     net::Ipv4Addr,
     rc::Rc,
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{StreamExt, stream};
@@ -14,6 +15,7 @@ use plan::{
     node::Node,
 };
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::{
     Context, Error, OrGone,
@@ -24,6 +26,8 @@ use crate::{
 };
 
 const AT_ONCE: usize = 16;
+/// After a longer wait for budget, the list is read again.
+const FRESH: Duration = Duration::from_secs(2);
 
 pub(super) type Addresses = BTreeSet<Ipv4Addr>;
 
@@ -43,9 +47,9 @@ async fn edit(linode: &Caller, instance: InstanceId, change: impl Fn(&Addresses)
         async || Ok::<_, Error>(linode.call(addresses::of_instance(instance)).await.or_gone()?.map(|it| it.shared()));
     let Some(shared) = read().await?.filter(|shared| change(shared) != *shared) else { return Ok(false) };
     let mut request = addresses::share(instance, &change(&shared));
-    let asked = tokio::time::Instant::now();
+    let asked = Instant::now();
     let turn = linode.reserve(request.operation).await?;
-    if asked.elapsed() > std::time::Duration::from_secs(2) {
+    if asked.elapsed() > FRESH {
         let Some(shared) = read().await? else { return Ok(false) };
         request = addresses::share(instance, &change(&shared));
     }
