@@ -1,10 +1,13 @@
 //! The binary as a black box, between a real Kubernetes API server and the Linode simulator.
 
+mod bgp;
 mod call_counts;
 mod control_plane;
 mod demo;
 mod fleet;
+mod nodes;
 mod operating;
 mod pod_cidrs;
+mod routes;
 mod services;
 mod support;
