@@ -56,7 +56,11 @@ async fn work_done(fleet: &[Replica]) -> Result<[Vec<Option<f64>>; 2]> {
 async fn measure_shares(rig: &Rig<'_>, services: &[Served], findings: &mut Findings) -> Result<()> {
     let fleet = rig.world.replicas();
     let before = work_done(&fleet).await?;
+    let began = Instant::now();
     rig.edit_each(services, rig.options.edits).await?;
+    // What the machine allows. A rate under quota that comes near it no longer measures the replicas.
+    let rate = ratio(services.len() * rig.options.edits, began.elapsed());
+    findings.note(&format!("replicas_{}_edits_per_s_without_quota", fleet.len()), rate);
     let after = work_done(&fleet).await?;
     for (what, (before, after)) in ["reconcile", "cpu"].into_iter().zip(before.iter().zip(after)) {
         let done: Vec<f64> =

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use self::view::View;
 use crate::audit::Knowledge;
 use crate::simulator::{Id, REGION};
-use crate::world::Ownership;
+use crate::world::{Ownership, ROUTED};
 use crate::{Launch, NewInstance, World};
 
 /// Where the Compose stack in `observability/` scrapes.
@@ -106,12 +106,14 @@ impl Demo {
              export KUBECONFIG={kubeconfig}\n  \
              export LINODE_URL={url} LINODE_API_TOKEN=demo LINODE_REGION={REGION}\n  \
              kubectl create service loadbalancer mine --tcp=80\n  \
-             {program} status --kubeconfig=$KUBECONFIG    # or plan, or doctor\n  \
+             {program} status\n  \
+             {program} plan {flags}    # or doctor\n  \
              curl -k https://127.0.0.1:{port}/metrics\n\n\
              The replicas' logs are beside the kubeconfig.",
             kubeconfig = self.world.plane.admin_kubeconfig().display(),
             url = self.world.cloud.url(),
             program = std::env::current_exe()?.display(),
+            flags = ROUTED.join(" "),
             port = METRICS_PORTS[0],
         );
         self.view.stay(&self.world, instructions).await

@@ -17,6 +17,15 @@ use crate::simulator::REGION;
 pub const SHORT_LEASES: [&str; 3] =
     ["--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"];
 
+/// The flags of [`Launch::routed`].
+pub const ROUTED: [&str; 5] = [
+    "--vpc-names=k8s",
+    "--enable-route-controller",
+    "--allocate-node-cidrs",
+    "--cluster-cidr=10.128.0.0/9",
+    "--disable-ipv6-node-cidr-allocation",
+];
+
 /// The flags and variables of a replica, beyond those that point it at the sandbox. Nothing is inherited.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
@@ -52,13 +61,7 @@ impl Launch {
 
     /// Allocates IPv4 pod CIDRs and routes them in the VPC of [`World::add_cluster_subnet`].
     pub fn routed(self) -> Self {
-        self.flags([
-            "--vpc-names=k8s",
-            "--enable-route-controller",
-            "--allocate-node-cidrs",
-            "--cluster-cidr=10.128.0.0/9",
-            "--disable-ipv6-node-cidr-allocation",
-        ])
+        self.flags(ROUTED)
     }
 
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {

@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::launch::{Launch, SHORT_LEASES};
+pub use self::launch::{Launch, ROUTED, SHORT_LEASES};
 pub use self::metrics::Metrics;
 pub use self::ownership::Ownership;
 pub use self::replica::Replica;
