@@ -95,7 +95,8 @@ impl Reconciler for ServiceActor {
         let is_gone = stored.is_none();
         // A Service that has left the store is about to be delivered with its final state.
         let Some(service) = stored.or_else(|| context.balancing.departed.get(&self.key).map(|it| it.clone())) else {
-            return Ok(Next::Idle);
+            // Unless that delivery came during the clean-up, which has used it up.
+            return Ok(if self.cleaned { Next::Done } else { Next::Idle });
         };
         let former = self.last.replace(service.clone());
         if former.is_none() {
