@@ -1,6 +1,6 @@
 //! A Node's `status.addresses`.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use super::{
     Address,
@@ -38,6 +38,9 @@ pub(super) fn of_instance(node: &Node, sighting: &Sighting, rules: &Rules) -> Ve
         }
     }
     all.extend(public_ipv6.map(|ip| (External, ip)));
+    // Two profiles can have one VPC address, and the API server refuses a list that repeats an entry.
+    let mut listed = BTreeSet::new();
+    all.retain(|entry| listed.insert(*entry));
     all
 }
 

@@ -172,3 +172,10 @@ fn a_weak_clue_counts_only_for_one_unclaimed_instance() {
     assert!(matches!(choice(vec![twin.clone()], joining("n1.b.example", &[])), Err(Unmatched::Claimed { .. })));
     assert!(choice(Vec::new(), Node::default()).unwrap_err().to_string().contains(r#"the label "n1.a.example""#));
 }
+
+#[test]
+fn an_address_that_two_profiles_have_is_published_once() {
+    let (node, once) = (joining("n1", &[]), seen(|_| {}));
+    let twice = Sighting { interfaces: [&once.interfaces[..]; 2].concat().into(), ..once.clone() };
+    assert_eq!(plan(&node, &twice), plan(&node, &once));
+}
