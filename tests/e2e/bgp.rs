@@ -183,3 +183,21 @@ async fn on_cilium_1_19_no_failure_leaks_an_address() -> Result<()> {
     assert_eq!(world.cloud.calls().iter().filter(|call| call.is("POST", "/linode/instances/*/ips")).count(), 3);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_kept_nodebalancer_goes_with_its_service_without_rights_on_ciliums_kinds() -> Result<()> {
+    let world = support::world().await?;
+    world.join("node-1").await?;
+    let launch = Launch::new().flags(["--leader-elect=false"]);
+    let before = world.launch(&launch)?;
+    world.create_service("old", &[80], &[]).await?;
+    world.await_balancer("old").await?;
+    before.kill();
+
+    world.launch(&launch.flags([BGP]))?;
+    world.await_warning("old", "NodeBalancerKept").await?;
+    world.delete_service("old").await?;
+    world.await_service_gone("old").await?;
+    assert!(world.cloud.balancers().is_empty());
+    Ok(())
+}

@@ -11,7 +11,7 @@ use std::{net::Ipv4Addr, sync::Arc};
 
 use linode::addresses;
 use plan::{
-    bgp::{Agenda, Peering, Pool, Settings, pool_names},
+    bgp::{Agenda, Peering, Pool, SHARED_LABEL, Settings, pool_names},
     node::Node,
     service::{Record, Service},
     shard::Shard,
@@ -39,7 +39,7 @@ fn settings(context: &Context) -> Option<&Settings> {
 }
 
 fn is_shared(service: &Service) -> bool {
-    Record::of(service).is_some_and(|record| record.bgp)
+    Record::of(service).is_some_and(|record| record.bgp && record.balancer.is_none())
 }
 
 /// The address in the Service's pool, as the API server has it now.
@@ -86,7 +86,11 @@ impl Crew for BgpCrew {
 
     fn node_changed(&mut self, change: &Change<Node>) {
         let policy = &self.context.config.policy;
-        if alters(change, |node| node.known_instance().filter(|_| self.settings.selects(node, policy))) {
+        let instance = |node: &Arc<Node>| node.known_instance().filter(|_| self.settings.selects(node, policy));
+        // Removing the label is how a user asks for the addresses to be shared again.
+        let is_asked = matches!(change, Change::Changed { old, new }
+            if old.labels.has(SHARED_LABEL) && !new.labels.has(SHARED_LABEL));
+        if is_asked || alters(change, instance) {
             self.sharer.wake(&(), Cause::Backends, &[]);
         }
     }

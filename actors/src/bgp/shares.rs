@@ -64,6 +64,7 @@ impl Shares {
         let mut known = std::mem::take(&mut self.0);
         self.0 = nodes
             .iter()
+            .filter(|(node, _)| node.labels.has(SHARED_LABEL))
             .filter_map(|(_, id)| known.remove_entry(id))
             .filter(|(_, it)| it.is_superset(&wanted))
             .collect();

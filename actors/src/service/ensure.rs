@@ -36,7 +36,7 @@ impl ServiceActor {
         }
         // However invalid the Service is, its NodeBalancer is noted: a change of type would wipe the status.
         let is_identified = self.held.is_none() && self.record.balancer.is_none();
-        if is_identified && !self.record.bgp {
+        if is_identified && !self.is_surely_shared(pass, service) {
             self.identify(pass, service).await?;
         }
         let has_balancer = self.held.is_some() || self.record.balancer.is_some();

@@ -32,7 +32,17 @@ fn is_bgp_mode(pass: &Pass) -> bool {
     pass.context.config.services.as_ref().is_some_and(|services| services.bgp.is_some())
 }
 
+/// A NodeBalancer is published with its hostname; Cilium writes none.
+fn names_a_host(service: &Service) -> bool {
+    service.ingress.iter().any(|entry| entry.hostname.is_some())
+}
+
 impl ServiceActor {
+    /// Whether the search for a NodeBalancer can be spared. The Go CCM may have made one since the record was written.
+    pub(super) fn is_surely_shared(&self, pass: &Pass, service: &Service) -> bool {
+        self.record.bgp && is_bgp_mode(pass) && !names_a_host(service)
+    }
+
     pub(super) async fn serve_shared_address(&mut self, pass: &Pass, service: &Service) -> Result<Next, Failure> {
         self.record.bgp = true;
         self.store_record(pass).await?;
@@ -52,7 +62,15 @@ impl ServiceActor {
         pass: &Pass,
         service: &Service,
     ) -> Result<Option<Next>, Error> {
-        let is_pending = is_bgp_mode(pass) && address_of(pass, service).await?.is_some();
+        if !is_bgp_mode(pass) {
+            return Ok(None);
+        }
+        // A cluster that made NodeBalancers with the flag set may grant no rights on Cilium's kinds.
+        let has_only_balancer = !self.record.bgp && (self.record.balancer.is_some() || names_a_host(service));
+        let is_pending = match address_of(pass, service).await {
+            Err(error) if has_only_balancer && error.kube_status() == Some(403) => false,
+            address => address?.is_some(),
+        };
         Ok(is_pending.then(|| self.pool_polls.next(pass)))
     }
 
