@@ -1,10 +1,10 @@
 //! Resolves the VPCs and subnets that flags and annotations name.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use linode::{
     SubnetId,
-    vpcs::{Subnet, Vpc},
+    vpcs::{Row, Subnet, Vpc},
 };
 use plan::service::SubnetRef;
 
@@ -58,6 +58,16 @@ impl Vpcs {
             Ok(subnet_named(vpc, subnet.as_ref().or(usual).map_or(DEFAULT_SUBNET, String::as_str), setting)?.id)
         })
         .await
+    }
+
+    /// As [`Vpcs::configured`], but listed anew if one of the rows is in a subnet made since the last listing.
+    pub async fn configured_for(&self, rows: &[Row]) -> Result<Vec<Vpc>, Error> {
+        let all = self.list(KEPT).await?;
+        let known: HashSet<_> = all.iter().flat_map(|vpc| &vpc.subnets).map(|subnet| subnet.id).collect();
+        if rows.iter().any(|row| !known.contains(&row.subnet_id)) {
+            self.refresh().await?;
+        }
+        self.configured().await
     }
 
     /// For when a VPC has answered 404.

@@ -36,6 +36,7 @@ pub struct Subnet {
 /// One address, or one routed range, or the IPv6 addresses of one interface.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Row {
+    pub vpc_id: Option<VpcId>,
     pub subnet_id: SubnetId,
     pub linode_id: Option<InstanceId>,
     pub config_id: Option<ProfileId>,

@@ -117,3 +117,20 @@ async fn a_held_range_is_reported_and_failed_reads_taint_nobody() -> Result<()> 
     world.cloud.set_routes(steady, &[])?;
     await_ranges(&world, steady, &["10.192.0.0/24"]).await
 }
+
+#[tokio::test]
+async fn a_new_allocator_avoids_a_leftover_and_a_new_subnet_is_seen_at_once() -> Result<()> {
+    let world = support::world().await?;
+    let subnet = world.cloud.add_subnet("k8s", "first", "10.0.0.0/8")?.id;
+    let former = world.cloud.add_instance(NewInstance::new("former").in_subnet(subnet))?.id;
+    world.cloud.set_routes(former, &["10.192.0.0/24"])?;
+    let first = world.join(NewInstance::new("first").in_subnet(subnet)).await?.id;
+    world.cloud.inject(When::call("GET", "/vpcs/*/ips"), Fault::Delay(Duration::from_millis(200)));
+    let allocating = ["--allocate-node-cidrs", "--disable-ipv6-node-cidr-allocation", "--subnet-names="];
+    world.launch(&Launch::new().flags(FLAGS).flags(allocating))?;
+    await_ranges(&world, first, &["10.192.1.0/24"]).await?;
+
+    let subnet = world.cloud.add_subnet("k8s", "second", "172.16.0.0/24")?.id;
+    world.join(NewInstance::new("second").in_subnet(subnet)).await?;
+    world.await_nodes().await.map(drop)
+}

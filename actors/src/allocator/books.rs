@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
 use self::serving::Waiter;
-use super::{first_subnet, ipv6::Ranges, key, may_be_servable_now, metrics::Meter, sighting};
+use super::{await_addresses_in_use, first_subnet, ipv6::Ranges, key, may_be_servable_now, metrics::Meter, sighting};
 use crate::{
     Error, OrGone,
     cluster::{self, Change, Event, Patch, Severity, Versioned},
@@ -54,6 +54,7 @@ impl Books {
     pub async fn open(layout: &Layout, pass: &Pass) -> Result<Self, Error> {
         let context = &pass.context;
         let (subnet, vpcs) = (pass.wait(first_subnet(context)).await?, pass.wait(context.vpcs.configured()).await?);
+        await_addresses_in_use(context).await;
         // Before the list, so that no Node falls between the two.
         let changes = context.nodes.changes();
         let listed = pass.linode.waiting(Cause::Join.priority(), cluster::list::<Node>(&context.cluster)).await??;

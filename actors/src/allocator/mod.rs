@@ -4,7 +4,7 @@ mod books;
 mod ipv6;
 mod metrics;
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use ipnet::Ipv4Net;
 use plan::{
@@ -12,6 +12,7 @@ use plan::{
     node::Node,
     shard::Shard,
 };
+use tokio::time::{Instant, timeout};
 
 use self::books::Books;
 use crate::{
@@ -20,6 +21,10 @@ use crate::{
     dispatch::Crew,
     reconcile::{Cause, Concurrency, Next, Pass, Reconciler, Registry},
 };
+
+/// A listing of the VPCs' addresses this old still shows a new allocator what to avoid.
+const LISTING_LASTS: Duration = Duration::from_secs(60);
+const LISTING_AWAITED: Duration = Duration::from_secs(3);
 
 /// The books are opened in the first reconcile of a tenure, and again after a restart.
 struct Allocator(Option<Books>);
@@ -86,11 +91,21 @@ pub async fn preview(context: &Context) -> Result<Vec<(NodeKey, Option<Ipv4Net>)
     let stored = context.nodes.all().into_iter().filter_map(|node| context.nodes.get(&node.name));
     let nodes: Vec<Sighting> = stored.map(|node| sighting(&node)).collect();
     let subnet = first_subnet(context).await?;
+    await_addresses_in_use(context).await;
     Ok(ipam::preview(layout, subnet, in_use(context, layout, subnet).await, &nodes))
 }
 
 async fn first_subnet(context: &Context) -> Result<Option<Ipv4Net>, Error> {
     Ok(context.vpcs.configured().await?.first().and_then(|vpc| vpc.subnets.first()?.ipv4))
+}
+
+/// A new allocator begins at the first free block, which is the likeliest to be left on a former Node's Linode. So it
+/// gives the inventory a moment to read the VPCs, and goes on without if that fails.
+async fn await_addresses_in_use(context: &Context) {
+    if context.vpcs.are_configured() {
+        let after = Instant::now().checked_sub(LISTING_LASTS).unwrap_or_else(Instant::now);
+        _ = timeout(LISTING_AWAITED, context.inventory.list_vpcs(after, Cause::Join.priority())).await;
+    }
 }
 
 /// The start of the subnet, which the VPC keeps for its gateway, the Nodes' own addresses, and what the inventory has

@@ -52,6 +52,12 @@ impl Inventory {
         answer.instrument(span).await.map_err(|_| Error::Stopped)?
     }
 
+    /// Returns once there is a full listing of the VPC rows, begun at or after `after`.
+    pub async fn list_vpcs(&self, after: Instant, priority: Priority) -> Result<(), Error> {
+        let question = Question { who: Who::Everyone, after: after.into_std(), interfaces_only: true, crowd: true };
+        self.ask(question, priority).await.map(drop)
+    }
+
     /// See [`Catalog::in_use`]. It reads nothing.
     pub async fn in_use(&self) -> Vec<Ipv4Net> {
         self.clerk.send(InUse).await.unwrap_or_default()
@@ -64,11 +70,7 @@ impl Inventory {
         after: Instant,
         priority: Priority,
     ) -> Result<Option<(InstanceId, Option<String>)>, Error> {
-        self.ask(
-            Question { who: Who::Everyone, after: after.into_std(), interfaces_only: true, crowd: true },
-            priority,
-        )
-        .await?;
+        self.list_vpcs(after, priority).await?;
         self.clerk.send(HolderOf(range)).await.map_err(|_| Error::Stopped)
     }
 }

@@ -122,7 +122,8 @@ impl Reader {
         if ipv4.as_ref().is_err_and(Error::is_not_found) {
             source.refresh().await?;
         }
-        Ok(Some(Rows { vpcs, owners, ipv4: ipv4?, ipv6 }))
+        let ipv4 = ipv4?;
+        Ok(Some(Rows { vpcs: source.configured_for(&ipv4.items).await?, owners, ipv4, ipv6 }))
     }
 
     /// Reads each of the lists through each filter. Without filters, or if the API refuses one, it reads them whole.

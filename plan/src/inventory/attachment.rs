@@ -34,7 +34,8 @@ pub struct VpcIpv6 {
 fn ours<'a>(vpcs: &'a [Vpc], rows: &'a [Row]) -> impl Iterator<Item = (InstanceId, Option<&'a Subnet>, &'a Row)> {
     rows.iter().filter_map(|row| {
         let subnet = vpcs.iter().flat_map(|vpc| &vpc.subnets).find(|subnet| subnet.id == row.subnet_id);
-        let counts = subnet.is_some() || vpcs.iter().any(|vpc| vpc.subnets.is_empty());
+        let counts_whole = |vpc: &Vpc| vpc.subnets.is_empty() && row.vpc_id.is_none_or(|id| id == vpc.id);
+        let counts = subnet.is_some() || vpcs.iter().any(counts_whole);
         Some((row.linode_id.filter(|id| counts && id.0 != 0)?, subnet, row))
     })
 }
