@@ -1,18 +1,26 @@
 //! Keeps an actor that retries from repeating its Warning.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use crate::{
     cluster::{Event, EventTarget, Severity},
     reconcile::Pass,
 };
 
-/// A digest of the last Warning sent.
+/// The API server drops an Event after an hour by default, and the trouble may last longer.
+const REPEATED_AFTER: Duration = Duration::from_secs(1800);
+
+/// A digest of the last Warning, and when it was sent.
 #[derive(Debug, Default)]
-pub(crate) struct Warned(Option<u64>);
+pub(crate) struct Warned(Option<(u64, Instant)>);
 
 impl Warned {
     pub fn warn(&mut self, pass: &Pass, target: EventTarget, (component, reason): Source, message: String) {
-        let digest = Some(plan::hash::stable(&[message.as_bytes()]));
-        if std::mem::replace(&mut self.0, digest) != digest {
+        let digest = plan::hash::stable(&[message.as_bytes()]);
+        if self.0.is_none_or(|(last, sent)| last != digest || sent.elapsed() >= REPEATED_AFTER) {
+            self.0 = Some((digest, Instant::now()));
             pass.kube.event(Event { target, severity: Severity::Warning, component, reason, message });
         }
     }

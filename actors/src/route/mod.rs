@@ -62,6 +62,7 @@ impl RouteCrew {
 impl Crew for RouteCrew {
     fn tenures_changed(&mut self, gained: &dyn Fn(Shard) -> bool) {
         self.actors.prune();
+        lock(&self.context.routes).forget_old(Instant::now().into_std());
         for node in self.context.nodes.all().iter().filter(|node| gained(node.shard())) {
             let is_routed = node.network_unavailable == Some(false);
             self.actors.wake(&node.name, if is_routed { Cause::Takeover } else { Cause::Join }, &[]);

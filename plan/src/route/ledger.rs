@@ -50,7 +50,7 @@ impl Ledger {
 
     /// Notes that a Node has left its instance. Returns the actor that has to withdraw its ranges.
     pub fn release(&mut self, node: &Node, now: Instant) -> Name {
-        self.left.retain(|_, left| now.duration_since(left.since) < REMEMBERED);
+        self.forget_old(now);
         self.spare.remove(&node.name);
         node.ipv4_pod_cidrs().for_each(|cidr| _ = self.claims.remove(&(cidr, node.name.clone())));
         let Some(instance) = node.known_instance().filter(|_| node.ipv4_pod_cidrs().next().is_some()) else {
@@ -62,6 +62,11 @@ impl Ledger {
         ranges.extend(node.ipv4_pod_cidrs());
         self.left.insert(instance, Left { writer: writer.clone(), ranges, since: now });
         writer
+    }
+
+    /// By then a range that is still on the instance may be its next user's.
+    pub fn forget_old(&mut self, now: Instant) {
+        self.left.retain(|_, left| now.duration_since(left.since) < REMEMBERED);
     }
 
     /// The instances from which that actor has ranges to withdraw, with those ranges.
