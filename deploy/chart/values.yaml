@@ -13,6 +13,7 @@ secretRef:
   regionRef: region
   # A mounted token is rotated without a restart. False passes it as LINODE_API_TOKEN.
   mountSecret: true
+  # The token's file. Where its directory is needed for something else, as /etc is, the file is <mountPath>/api-token.
   mountPath: /var/run/secrets/linode/api-token
 
 ## Workload

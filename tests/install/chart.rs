@@ -58,6 +58,8 @@ fn other_spellings_give_the_same_flags() -> Result<()> {
         ("nodeBalancerBackendIpv4SubnetName: a", "--nodebalancer-backend-ipv4-subnet-name=a"),
         ("nodeBalancerBackendIPv4SubnetName: a", "--nodebalancer-backend-ipv4-subnet-name=a"),
         (r#"nodeBalancerTags: ['a,b', 'c: #d']"#, r#"--nodebalancer-tags="a,b",c: #d"#),
+        ("{vpcIDs: '1, 2', subnetIDs: 3}", "--vpc-ids=1, 2"),
+        ("nodeBalancerPrefix: 123", "--nodebalancer-prefix=123"),
         ("linodegoDebug: 'true'", "--linodego-debug=true"),
     ];
     for (values, flag) in cases {
@@ -77,7 +79,7 @@ fn wrong_types_and_contradictions_are_refused_by_name() {
         ("enableNodeIPAM: 1", &["enableNodeIPAM"]),
         ("driftCheckPeriod: 600", &["driftCheckPeriod"]),
         ("nodeCIDRMaskSizeIPv4: 33", &["nodeCIDRMaskSizeIPv4"]),
-        ("secretRef: {mountPath: /token}", &["mountPath"]),
+        ("secretRef: {mountPath: token}", &["mountPath"]),
         ("apiToken: abc", &["apiToken", "region"]),
         ("{vpcNames: a, vpcIDs: 1, subnetIDs: 2}", &["vpcNames", "vpcIDs"]),
         ("{subnetNames: a, routeController: {vpcIDs: 1, subnetIDs: 2}}", &["subnetNames", "subnetIDs", "clusterCIDR"]),
@@ -145,6 +147,19 @@ fn the_pod_settings_of_the_go_chart_do_not_clash_with_the_new_defaults() -> Resu
     assert!(items(&pod["volumes"]).iter().any(|it| it["hostPath"]["path"] == "/etc/kubernetes"));
     let mounts: Vec<_> = items(&container["volumeMounts"]).iter().map(|it| &it["mountPath"]).collect();
     assert_eq!(mounts, ["/run/linode", "/etc/kubernetes"]);
+    Ok(())
+}
+
+#[test]
+fn the_token_is_mounted_without_hiding_other_files() -> Result<()> {
+    assert_eq!(pod("secretRef:")?, pod("")?);
+    for path in ["/token", "/etc/token", "/var/run/secrets/token", "/tls/token"] {
+        let pod = pod(&format!("{{secretRef: {{mountPath: {path}}}, volumeMounts: [{{name: ca, mountPath: /tls}}]}}"))?;
+        let container = &pod["containers"][0];
+        assert_eq!(container["volumeMounts"][1]["mountPath"], path);
+        let variable = json!({"name": "LINODE_API_TOKEN_FILE", "value": format!("{path}/api-token")});
+        assert!(items(&container["env"]).contains(&variable), "{container}");
+    }
     Ok(())
 }
 

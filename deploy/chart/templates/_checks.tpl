@@ -48,9 +48,10 @@
 {{- end -}}
 {{- /* `helm upgrade --set` forgets earlier values, and Helm would then delete the Secret that the pods mount. */ -}}
 {{- if and .Release.IsUpgrade (not $values.apiToken) (not (include "ccm.ownToken" .)) -}}
-  {{- $notes := lookup "v1" "Secret" (include "ccm.namespace" .) $values.secretRef.name | default dict | dig "metadata" "annotations" dict -}}
+  {{- $name := (include "ccm.secret" . | fromJson).name -}}
+  {{- $notes := lookup "v1" "Secret" (include "ccm.namespace" .) $name | default dict | dig "metadata" "annotations" dict -}}
   {{- if and (eq (get $notes "meta.helm.sh/release-name") .Release.Name) (ne (get $notes "helm.sh/resource-policy") "keep") -}}
-    {{- $faults = append $faults (printf "apiToken is not set, so this upgrade would delete the Secret %s: pass --reset-then-reuse-values, or annotate the Secret helm.sh/resource-policy=keep" $values.secretRef.name) -}}
+    {{- $faults = append $faults (printf "apiToken is not set, so this upgrade would delete the Secret %s: pass --reset-then-reuse-values, or annotate the Secret helm.sh/resource-policy=keep" $name) -}}
   {{- end -}}
 {{- end -}}
 

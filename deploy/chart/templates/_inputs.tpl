@@ -3,9 +3,26 @@
 {{- range .Values.env }}{{ if has .name (list "LINODE_API_TOKEN" "LINODE_API_TOKEN_FILE") }}true{{ end }}{{ end -}}
 {{- end }}
 
+{{/*
+`secretRef` as a JSON object, and the token's `file`. Helm drops the defaults of a key that has nothing under it.
+The file's directory is mounted, so one that the container needs, such as /etc, is left free by going a level down.
+*/}}
+{{- define "ccm.secret" -}}
+{{- $usual := dict "name" "ccm-linode" "apiTokenRef" "apiToken" "regionRef" "region" "mountPath" "/var/run/secrets/linode/api-token" -}}
+{{- $secret := merge (deepCopy (.Values.secretRef | default (dict "mountSecret" true))) $usual -}}
+{{- $taken := list "/etc/ssl/certs" "/etc/kubernetes" "/var/run/secrets/kubernetes.io/serviceaccount" -}}
+{{- range .Values.volumeMounts }}{{ $taken = append $taken .mountPath }}{{ end -}}
+{{- $directory := printf "%s/" (dir $secret.mountPath | trimSuffix "/") -}}
+{{- $_ := set $secret "file" $secret.mountPath -}}
+{{- range $taken -}}
+  {{- if hasPrefix $directory (printf "%s/" .) }}{{ $_ := set $secret "file" (printf "%s/api-token" $secret.mountPath) }}{{ end -}}
+{{- end -}}
+{{- toJson $secret -}}
+{{- end }}
+
 {{- define "ccm.env" -}}
 {{- $values := .Values -}}
-{{- $secret := $values.secretRef -}}
+{{- $secret := include "ccm.secret" . | fromJson -}}
 {{- $env := dict
   "POD_NAME" (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name")))
   "LINODE_REGION" (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $secret.regionRef)))
@@ -19,7 +36,7 @@
 -}}
 {{- if include "ccm.ownToken" . -}}
 {{- else if include "ccm.on" $secret.mountSecret -}}
-  {{- $_ := set $literals "LINODE_API_TOKEN_FILE" $secret.mountPath -}}
+  {{- $_ := set $literals "LINODE_API_TOKEN_FILE" $secret.file -}}
 {{- else -}}
   {{- $_ := set $env "LINODE_API_TOKEN" (dict "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $secret.apiTokenRef))) -}}
 {{- end -}}
@@ -37,15 +54,15 @@
 {{/* `volumes` and `mounts`, as a JSON object. */}}
 {{- define "ccm.storage" -}}
 {{- $values := .Values -}}
-{{- $secret := $values.secretRef -}}
+{{- $secret := include "ccm.secret" . | fromJson -}}
 {{- $volumes := $values.volumes | default list -}}
 {{- $mounts := $values.volumeMounts | default list -}}
 
 {{- /* The directory is mounted, since the kubelet never updates a file mounted by subPath. */ -}}
 {{- if and (include "ccm.on" $secret.mountSecret) (not (include "ccm.ownToken" .)) -}}
-  {{- $items := list (dict "key" $secret.apiTokenRef "path" (base $secret.mountPath)) -}}
+  {{- $items := list (dict "key" $secret.apiTokenRef "path" (base $secret.file)) -}}
   {{- $volumes = append $volumes (dict "name" "linode-api-token" "secret" (dict "secretName" $secret.name "items" $items)) -}}
-  {{- $mounts = append $mounts (dict "name" "linode-api-token" "mountPath" (dir $secret.mountPath) "readOnly" true) -}}
+  {{- $mounts = append $mounts (dict "name" "linode-api-token" "mountPath" (dir $secret.file) "readOnly" true) -}}
 {{- end -}}
 
 {{- /* The host's directory holds the cluster's keys, so it stays out unless something refers to it. */ -}}

@@ -39,7 +39,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
-  {{- if eq (include "ccm.flag" (dict "root" . "name" "load-balancer-type")) "cilium-bgp" }}
+  {{- if eq (include "ccm.flag" (dict "root" . "name" "load-balancer-type") | lower) "cilium-bgp" }}
   - apiGroups: [cilium.io]
     resources: [ciliumloadbalancerippools]
     verbs: [get, list, watch, create, update, delete]
