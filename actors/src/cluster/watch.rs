@@ -27,7 +27,8 @@ pub async fn watch<T: Kind>(cluster: &Cluster, store: &Store<T>) {
             Ok(event) => event,
             Err(error) => {
                 if !std::mem::replace(&mut complained, true) {
-                    tracing::warn!(resource = T::PLURAL, cause = %error, "cannot watch; trying again");
+                    let (resource, cause) = (T::PLURAL, root_cause(&error));
+                    tracing::warn!(resource, cause, "cannot watch the Kubernetes API; trying again");
                 }
                 sleep(delays.advance()).await;
                 continue;
@@ -62,6 +63,11 @@ pub async fn watch<T: Kind>(cluster: &Cluster, store: &Store<T>) {
         delays.reset();
         complained = false;
     }
+}
+
+/// The client's own words for a failed connection do not say whether it was refused, timed out or failed in TLS.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 #[derive(Deserialize)]

@@ -20,7 +20,7 @@ use crate::{
     cluster::Versioned,
     delays::Delays,
     metrics,
-    reconcile::{Cause, Next, Pass, Reconciler, Subject},
+    reconcile::{Cause, Next, Pass, Reconciler, Subject, child_span},
     warned::{Source, Warned},
 };
 
@@ -132,7 +132,7 @@ impl NodeActor {
         let trouble = match self.look(pass, node, periodic, ip_changed).await? {
             Ok(seen) => {
                 Span::current().record("linode.instance.id", seen.instance.id.0 as i64);
-                let changes = Changes::plan(node, Some(&seen), rules, duties);
+                let changes = child_span!("plan").in_scope(|| Changes::plan(node, Some(&seen), rules, duties));
                 let problem = changes.problem.as_ref().map(|problem| (BAD_ADDRESSES, problem.to_string()));
                 write::apply(pass, node, changes).await?;
                 problem

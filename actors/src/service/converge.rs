@@ -7,7 +7,7 @@ use plan::service::{Applied, Guard, Plan, Read, Scope, Service, Step, Wanted};
 use super::{Desire, Held, ServiceActor, account::Account, calls, refusals};
 use crate::{
     Error,
-    reconcile::{Cause, Pass},
+    reconcile::{Cause, Pass, child_span},
 };
 
 /// An API that names one refused backend at a time is not asked about a thousand.
@@ -74,7 +74,7 @@ impl ServiceActor {
         }
         let (mut changes, mut refusals) = (Vec::new(), 0);
         loop {
-            let Plan { reads, mut steps } = Plan::new(&wanted, &held.live, scope);
+            let Plan { reads, mut steps } = child_span!("plan").in_scope(|| Plan::new(&wanted, &held.live, scope));
             if !reads.is_empty() {
                 self.account(pass, service).read(&mut held.live, &reads).await?;
                 continue;

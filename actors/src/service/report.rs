@@ -172,6 +172,10 @@ impl ServiceActor {
     ) -> Result<(), Error> {
         let message = error.to_string();
         let is_news = self.reporter.failure.replace(message.clone()).as_ref() != Some(&message);
+        // These do not fail the reconcile, so nothing else would tell Sentry of them.
+        if is_news && matches!(reason, Reason::InvalidSettings | Reason::InvalidCertificate | Reason::NoBackends) {
+            tracing::warn!(%error, "cannot serve a Service as it asks");
+        }
         if pass.cause == Cause::Backends && matches!(reason, Reason::SyncFailed) {
             metrics::NODE_SYNC_ERRORS.inc();
             self.reporter.event(

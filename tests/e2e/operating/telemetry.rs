@@ -64,7 +64,7 @@ async fn one_trace_holds_the_calls_the_retry_and_the_log_line(
         ];
         ensure!(expected.iter().all(|(key, value)| has(root, key, value)), "{root:?}");
         ensure!(trace.iter().copied().filter(update).count() >= 2, "no retry");
-        ensure!(trace.iter().any(|span| span.name == "wait for budget"));
+        ensure!(["plan", "wait for budget"].iter().all(|name| trace.iter().any(|span| span.name == *name)));
         ensure!(trace.iter().any(|span| has(span, "http.request.method", "PATCH")), "no status write");
         Ok(trace_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
     });
@@ -107,9 +107,12 @@ async fn idle_checks_are_neither_logged_nor_exported(
 async fn a_failure_reaches_sentry_with_the_go_ccms_tags(world: &World, collector: &Collector) -> Result<()> {
     world.cloud.inject(When::call("POST", "/nodebalancers").always(), Fault::Status(500));
     world.create_service("doomed", &[80], &[]).await?;
+    world.create_service("invalid", &[80], &[("default-protocol", "gopher")]).await?;
     let find =
-        async || collector.sentry_events().into_iter().find(|it| it["tags"]["service"] == "doomed").context("none");
-    let event = world.eventually("Sentry hears of the failure", find).await?;
+        |name: &str| collector.sentry_events().into_iter().find(|it| it["tags"]["service"] == name).context("none");
+    let event = world.eventually("Sentry hears of the failure", async || find("doomed")).await?;
+    let invalid = world.eventually("Sentry hears of the bad annotation", async || find("invalid")).await?;
+    says(&invalid["exception"].to_string(), &["gopher"])?;
     world.cloud.clear_faults();
     ensure!(event["tags"]["cluster_name"] == "story" && event["environment"] == "test", "{event}");
     says(&event["exception"].to_string(), &["[500]"])
