@@ -2,21 +2,47 @@
 
 use std::{path::Path, time::Duration};
 
-use linode::{Client, ClientSettings, Endpoint, RootsError, TokenSource, TrustedRoots};
+use linode::{Client, ClientSettings, Endpoint, EndpointError, RootsError, TokenSource, TrustedRoots};
 
-use super::{Reader, flags, variables::*};
+use super::{Reader, flags, quoted, reader::is_like_a_token, variables::*};
 
 /// `None` after a fault.
 pub fn read(reader: &mut Reader) -> Option<Client> {
-    let endpoint = Endpoint::new(&reader.get(&URL), &reader.get(&API_VERSION));
-    let (file, ttl) = (reader.get(&TOKEN_FILE), reader.lenient(&TOKEN_TTL).0);
-    let token = TokenSource::new(&file, ttl, reader.given(&TOKEN).as_deref());
+    let (endpoint, token) = (endpoint(reader), token(reader));
     let own_authority = reader.given(&CA);
     let roots = roots(reader, own_authority.as_deref());
     let timeout = reader.lenient(&TIMEOUT).0;
     let debug = reader.get(&flags::LINODE_DEBUG) | reader.lenient(&DEBUG);
-    let (endpoint, token, roots) = (reader.accept(endpoint), reader.accept(token), reader.accept(roots));
+    let roots = reader.accept(roots);
     reader.accept(Client::new(ClientSettings { endpoint: endpoint?, token: token?, roots: roots?, timeout, debug }))
+}
+
+fn endpoint(reader: &mut Reader) -> Option<Endpoint> {
+    match Endpoint::new(&reader.get(&URL), &reader.get(&API_VERSION)) {
+        Ok(endpoint) => return Some(endpoint),
+        Err(EndpointError::Url(_)) => {
+            reader.refuse(&URL, format!("a scheme (http or https) and a host, such as {}", URL.default));
+        }
+        Err(EndpointError::Version(_)) => reader.refuse(&API_VERSION, "letters and digits, such as v4 or v4beta"),
+    }
+    None
+}
+
+fn token(reader: &mut Reader) -> Option<TokenSource> {
+    let (file, ttl) = (reader.get(&TOKEN_FILE), reader.lenient(&TOKEN_TTL).0);
+    let (path, variable) = (file.to_string_lossy(), reader.given(&TOKEN));
+    if variable.is_none() && is_like_a_token(&path) && !file.exists() {
+        reader.refuse(&TOKEN_FILE, format!("the path of a file; the token itself goes in {TOKEN}"));
+        return None;
+    }
+    let token = reader.accept(TokenSource::new(&file, ttl, variable.as_deref()))?;
+    if token.setting() == TOKEN.name && reader.is_given(&TOKEN_FILE) {
+        let path = quoted(&path);
+        reader.notice(format!(
+            "{TOKEN_FILE} is {path}, which holds no readable token, so {TOKEN} is used; correct the path or unset it"
+        ));
+    }
+    Some(token)
 }
 
 /// The system's authorities, and those in `further`.

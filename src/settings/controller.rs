@@ -26,6 +26,8 @@ pub fn read(reader: &mut Reader) -> Config {
     if routing && cluster_cidrs.is_empty() && !reader.is_refused(&CLUSTER_CIDR) {
         reader.fault(format!("{ROUTES} needs the pod range in {CLUSTER_CIDR}, such as {CLUSTER_CIDR}=10.192.0.0/10"));
     }
+    // A mask that is no number is a fault even where nothing is allocated.
+    [&MASK_IPV4, &MASK, &MASK_IPV6].into_iter().for_each(|mask| _ = reader.given(mask));
     let (period, cache_ttl) = (reader.period(&ROUTE_PERIOD), reader.lenient(&variables::ROUTES_TTL).0);
     Config {
         election: reader.get(&ELECT).then(|| election(reader)),

@@ -81,7 +81,7 @@ fn region(reader: &mut Reader) -> String {
             "{} is not set; set it to the id of the cluster's region, such as us-ord",
             variables::REGION
         ));
-    } else if region.len() > 64 || !region.chars().all(is_label_character) {
+    } else if region.len() > 32 || !region.chars().all(is_label_character) {
         reader.refuse(&variables::REGION, "the id of a region, such as us-ord");
     }
     region
@@ -89,7 +89,8 @@ fn region(reader: &mut Reader) -> String {
 
 /// Spaces stay, because trimming would rename the tags of NodeBalancers that exist.
 fn tags(reader: &mut Reader) -> Vec<String> {
-    let tags: Vec<_> = reader.filled(&CLUSTER_NAME).into_iter().chain(reader.get(&TAGS)).collect();
+    let cluster = reader.get(&CLUSTER_NAME).trim_end_matches(['\r', '\n']).to_owned();
+    let tags: Vec<_> = Some(cluster).filter(|name| !name.is_empty()).into_iter().chain(reader.get(&TAGS)).collect();
     if let Some(tag) = tags.iter().find(|tag| !(3..=50).contains(&tag.chars().count())) {
         let tag = quoted(tag);
         reader.notice(format!("Linode will refuse the tag {tag}; give {CLUSTER_NAME} and {TAGS} 3 to 50 characters"));

@@ -40,7 +40,8 @@ fn collector(reader: &mut Reader) -> Option<Collector> {
         reader.refuse(&OTLP_CA, "a PEM file with a certificate");
         return None;
     };
-    Some(Collector { endpoint, protocol, roots })
+    let queue = reader.within(&OTEL_QUEUE, 1..=1_000_000).or_else(|| OTEL_QUEUE.default.parse().ok())? as usize;
+    Some(Collector { endpoint, protocol, roots, queue })
 }
 
 fn sentry(reader: &mut Reader) -> Option<Sentry> {

@@ -120,6 +120,7 @@ fn each_slip_gets_one_fault_that_names_it() {
         ("--linode-region=us-ord", "the variable LINODE_REGION"),
         ("--leader-elect false", "write --leader-elect=false"),
         ("--leader-elect=yes", r#"--leader-elect is "yes", expected true or false"#),
+        ("--node-cidr-mask-size-ipv4=abc", "a whole number"),
         ("--cluster-name", "lacks its value"),
         ("--controllers=services", "--controllers is"),
         ("--vpc-ids=1", "--subnet-ids"),
@@ -168,6 +169,39 @@ fn a_message_shows_no_secret_and_no_more_than_a_line() {
     telemetry::read(&mut reader);
     assert_eq!(reader.faults.len(), 6, "{:?}", reader.faults);
     assert_eq!(reader.faults.iter().find(|fault| fault.contains("secret") || fault.len() > 300), None);
+}
+
+#[test]
+fn a_token_or_password_in_the_wrong_place_is_not_shown() {
+    let token = "5ec2e7ab".repeat(8);
+    for (name, value) in [
+        ("LINODE_REGION", token.as_str()),
+        ("LINODE_API_TOKEN_FILE", &token),
+        ("LINODE_URL", "user:5ec2e7@host"),
+        ("LINODE_URL", "ftp://user:5ec2e7@host"),
+        ("LINODE_URL", &"x".repeat(100_000)),
+    ] {
+        let variable = if name == "LINODE_API_TOKEN_FILE" { "" } else { "token" };
+        let mut reader = reader(&[], &[(name, value), ("LINODE_API_TOKEN", variable)]);
+        controller::read(&mut reader);
+        account::read(&mut reader);
+        let is_safe = |fault: &str| fault.starts_with(name) && !fault.contains("5ec2e7") && fault.len() < 300;
+        assert!(matches!(&reader.faults[..], [only] if is_safe(only)), "{:?}", reader.faults);
+    }
+}
+
+#[test]
+fn a_token_file_or_a_queue_size_that_is_passed_over_is_noted() {
+    let variables = [("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1"), ("OTEL_BSP_MAX_QUEUE_SIZE", "99999999999")];
+    let mut reader = reader(&[], &variables);
+    assert!(account::read(&mut reader).is_some());
+    assert_eq!(telemetry::read(&mut reader).collector.unwrap().queue, 2048);
+    assert!(matches!(&reader.notices[..], [file, queue] if file.contains("/no/such/file") && queue.contains("QUEUE")));
+}
+
+#[test]
+fn a_line_end_is_no_part_of_a_tag() {
+    assert_eq!(config(&["--cluster-name=one\r\n", "--nodebalancer-tags=two\r\n"]).policy.tags, ["one", "two"]);
 }
 
 #[test]

@@ -50,6 +50,7 @@ super::table::table! {
         OTLP_PROTOCOL "OTEL_EXPORTER_OTLP_PROTOCOL": OtlpProtocol = "http/protobuf", "`http/protobuf` or `grpc`.";
         OTLP_TRACES_PROTOCOL "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": OtlpProtocol = "", "In its place.";
         OTLP_CA "OTEL_EXPORTER_OTLP_CERTIFICATE": PathBuf = "", "A PEM file of further authorities for the collector.";
+        OTEL_QUEUE "OTEL_BSP_MAX_QUEUE_SIZE": i64 = "2048", "The most spans that wait for the collector, up to 1000000.";
         OTEL_EXPORTER "OTEL_TRACES_EXPORTER": String = "otlp", "`none` turns traces off.";
         OTEL_DISABLED "OTEL_SDK_DISABLED": bool = "false", "True does so too.";
         SENTRY_DSN "SENTRY_DSN": String = "", "Report errors to Sentry. Needs `SENTRY_ENVIRONMENT`.";

@@ -17,7 +17,7 @@ use opentelemetry_otlp::{
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
-    trace::{self, SdkTracerProvider, SpanData},
+    trace::{self, BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider, SpanData},
 };
 use prometheus::{IntCounterVec, Opts};
 use tokio::runtime::{self, Runtime};
@@ -36,12 +36,16 @@ pub struct Collector {
     pub endpoint: Url,
     pub protocol: OtlpProtocol,
     pub roots: TrustedRoots,
+    /// The most spans that wait. Room for all of them is taken at the start.
+    pub queue: usize,
 }
 
 /// The SDK reads the variables for headers, sampling, batching and the resource itself.
 pub fn provider(collector: Collector, replica: &str) -> Result<SdkTracerProvider> {
+    let batching = BatchConfigBuilder::default().with_max_queue_size(collector.queue).build();
     let exporter = exporter(collector).context("traces are off, since their exporter cannot be set up")?;
-    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource(replica)).build())
+    let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batching).build();
+    Ok(SdkTracerProvider::builder().with_span_processor(processor).with_resource(resource(replica)).build())
 }
 
 fn resource(replica: &str) -> Resource {
@@ -52,7 +56,7 @@ fn resource(replica: &str) -> Resource {
     Resource::builder().with_attributes(missing.map(|(key, value)| KeyValue::new(key, value.to_owned()))).build()
 }
 
-fn exporter(Collector { endpoint, protocol, roots }: Collector) -> Result<Exporter> {
+fn exporter(Collector { endpoint, protocol, roots, .. }: Collector) -> Result<Exporter> {
     let (inner, runtime) = match protocol {
         OtlpProtocol::Http => {
             let client = reqwest::blocking::Client::builder().tls_certs_only(roots.for_reqwest()).timeout(HTTP_TIMEOUT);

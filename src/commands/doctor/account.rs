@@ -1,12 +1,15 @@
 //! The checks that ask Linode.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use actors::{Config, Context, Error, gateway::Priority};
 use futures::{StreamExt, TryStreamExt, stream};
 use linode::{Client, List, instances::Instance};
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
     finding::{Finding, Outcome, some_of},
@@ -18,10 +21,14 @@ use crate::{
     token_health,
 };
 
+/// Far below the limit for a request, since a person waits.
+const PATIENCE: Duration = Duration::from_secs(15);
+
 /// Whether it may write cannot be learnt without writing.
 pub async fn token(client: &Client, config: &Config) -> Vec<Finding> {
     let setting = client.token_setting();
-    match token_health::check(client).await {
+    let silence = |_| Err(linode::Error::NoReply(format!("waited {PATIENCE:?}")));
+    match timeout(PATIENCE, token_health::check(client)).await.unwrap_or_else(silence) {
         Ok(()) => {}
         Err(error) if error.status() == Some(401) => {
             let remedy = format!("put a personal access token that has not expired in {setting}");
