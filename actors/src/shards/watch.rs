@@ -25,7 +25,11 @@ async fn follow_once(leases: &Leases, wake: impl Fn()) -> kube::Result<()> {
     let (mut events, mut members) = (pin!(leases.watch().await?), BTreeMap::new());
     while let Some(event) = events.next().await {
         let lease = match event? {
-            WatchEvent::Added(lease) | WatchEvent::Modified(lease) | WatchEvent::Deleted(lease) => lease,
+            WatchEvent::Added(lease) | WatchEvent::Modified(lease) => lease,
+            WatchEvent::Deleted(_) => {
+                wake();
+                continue;
+            }
             WatchEvent::Bookmark(_) => continue,
             WatchEvent::Error(status) => {
                 // The listing that it went on from is too old, and a tick makes a new one.

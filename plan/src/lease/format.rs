@@ -32,6 +32,9 @@ pub struct Stored {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    /// Without it, the API server turns an update of a deleted Lease into a create, whatever version it names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uid: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_version: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

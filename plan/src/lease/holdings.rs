@@ -67,19 +67,29 @@ pub(super) struct Situation<'a> {
 }
 
 #[derive(Debug)]
-pub(super) struct Holdings([State; Shard::COUNT]);
+pub(super) struct Holdings {
+    states: [State; Shard::COUNT],
+    /// The latest attempt to take each shard. No other can land, so it still applies when its reply is lost.
+    attempts: [Option<(Term, Handover)>; Shard::COUNT],
+    /// Whether a listing has shown its Lease, which tells a deleted one from one that never was.
+    existed: [bool; Shard::COUNT],
+}
 
 impl Holdings {
     pub fn new() -> Holdings {
-        Holdings([State::Elsewhere; Shard::COUNT])
+        Holdings {
+            states: [State::Elsewhere; Shard::COUNT],
+            attempts: [None; Shard::COUNT],
+            existed: [false; Shard::COUNT],
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.0.iter().any(|state| matches!(state, State::Held(_) | State::Draining { .. }))
+        !self.states.iter().any(|state| matches!(state, State::Held(_) | State::Draining { .. }))
     }
 
     pub fn is_draining(&self) -> bool {
-        self.0.iter().any(|state| matches!(state, State::Draining { .. }))
+        self.states.iter().any(|state| matches!(state, State::Draining { .. }))
     }
 
     /// Drops what the listing no longer grants. This has to come before the permit is extended.
@@ -94,7 +104,7 @@ impl Holdings {
         now: Moment,
         host: &mut impl Host,
     ) {
-        for ((shard, state), owner) in Shard::all().zip(&mut self.0).zip(owners) {
+        for ((shard, state), owner) in Shard::all().zip(&mut self.states).zip(owners) {
             let ours = me.is_some() && *owner == me;
             *state = match *state {
                 State::Held(since) if ours && Some(since) == term => continue,
@@ -115,9 +125,9 @@ impl Holdings {
     }
 
     fn retire(&mut self, shard: Shard, now: Moment, host: &mut impl Host) {
-        if let State::Held(term) = self.0[shard.index()] {
+        if let State::Held(term) = self.states[shard.index()] {
             host.retire(shard);
-            self.0[shard.index()] = State::Draining { since: now, term };
+            self.states[shard.index()] = State::Draining { since: now, term };
         }
     }
 
@@ -133,17 +143,17 @@ impl Holdings {
         let mut writes = Vec::new();
         for shard in Shard::all() {
             let index = shard.index();
+            self.existed[index] |= at.listing.shards[index].is_some();
             if owners[index] == Some(me) {
                 // Ours, yet not running: the reply to its acquisition was lost, or the term has changed.
-                if let (State::Elsewhere | State::Free(_), Some(term)) = (self.0[index], term) {
-                    self.0[index] = State::Held(term);
-                    host.acquire(shard, Handover::Forced);
+                if let (State::Elsewhere | State::Free(_), Some(term)) = (self.states[index], term) {
+                    self.acquired(shard, term, host);
                 }
                 if keep[index].is_some_and(|target| target != me) {
                     self.retire(shard, at.now, host);
                 }
             }
-            let claim = match self.0[index] {
+            let claim = match self.states[index] {
                 State::Free(since) if term.is_some() => {
                     let wanted = take[index].is_none_or(|target| target == me);
                     (wanted || at.now >= since + at.timings.renew_deadline).then_some(Claim::Held(at.seat))
@@ -155,23 +165,31 @@ impl Holdings {
                 },
                 _ => None,
             };
+            if let (Some(Claim::Held(_)), Some(term)) = (claim, term) {
+                self.attempts[index] = Some((term, self.handover(shard, at.listing, term)));
+            }
             writes.extend(claim.map(|claim| Write::Shard { shard, over: at.listing.shard_version(shard), claim }));
         }
         writes
     }
 
-    /// Starts a shard whose Lease we have just written over what `listing` shows.
-    pub fn acquired(&mut self, shard: Shard, listing: &Listing, term: Term, host: &mut impl Host) {
-        let handover = match &listing.shards[shard.index()] {
-            None if term == Term(0) => Handover::First,
+    /// What it means to take a shard over what `listing` shows.
+    fn handover(&self, shard: Shard, listing: &Listing, term: Term) -> Handover {
+        match &listing.shards[shard.index()] {
+            None if term == Term(0) && !self.existed[shard.index()] => Handover::First,
             Some(lease) if lease.value == Claim::Released(term) => Handover::Graceful,
             _ => Handover::Forced,
-        };
-        self.0[shard.index()] = State::Held(term);
-        host.acquire(shard, handover);
+        }
+    }
+
+    /// Starts a shard whose Lease names us.
+    pub fn acquired(&mut self, shard: Shard, term: Term, host: &mut impl Host) {
+        let attempt = self.attempts[shard.index()].take().filter(|(attempted_in, _)| *attempted_in == term);
+        self.states[shard.index()] = State::Held(term);
+        host.acquire(shard, attempt.map_or(Handover::Forced, |(_, handover)| handover));
     }
 
     pub fn released(&mut self, shard: Shard) {
-        self.0[shard.index()] = State::Elsewhere;
+        self.states[shard.index()] = State::Elsewhere;
     }
 }

@@ -13,7 +13,7 @@ use super::{Moment, Timings};
 
 /// The Go CCM compares the leader Lease's times in whole seconds, so it can overlook a renewal for this long.
 const GO_TIME_RESOLUTION: Duration = Duration::from_secs(1);
-/// After a lost race, or while a shard drains, the next tick comes after this fraction of a retry period.
+/// After a lost race or a first failure, or while a shard drains, the next tick comes after this fraction of a retry period.
 const HASTE: u32 = 10;
 /// A retry period is longer than this only to save renewals, which is no reason to recover slowly.
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -88,6 +88,8 @@ pub struct Replica {
     began: Moment,
     /// When the last listing arrived, unless a tick has failed since.
     listed: Option<Moment>,
+    /// Ticks that have failed since one last went through.
+    failures: u32,
     leaving: bool,
 }
 
@@ -105,6 +107,7 @@ impl Replica {
             standing: Standing::Starting,
             began: Moment::ZERO,
             listed: None,
+            failures: 0,
             leaving: false,
         }
     }
@@ -237,8 +240,10 @@ impl Replica {
         writes.extend(silent.map(|(slot, version)| Write::Member { slot, over: Some(version.clone()), member: None }));
 
         if !writes.is_empty() {
-            self.ask(Phase::Stepping(tick, writes.clone()), Next::Write(writes))
-        } else if self.holdings.is_draining() {
+            return self.ask(Phase::Stepping(tick, writes.clone()), Next::Write(writes));
+        }
+        self.failures = 0;
+        if self.holdings.is_draining() {
             self.soon(now)
         } else {
             let routine = self.began + self.timings.retry_period;
@@ -249,7 +254,7 @@ impl Replica {
     fn apply(&mut self, write: &Write, tick: &Tick, now: Moment, host: &mut impl Host) {
         match (write, tick.term) {
             (Write::Shard { shard, claim: Claim::Held(_), .. }, Some(term)) => {
-                self.holdings.acquired(*shard, &tick.listing, term, host);
+                self.holdings.acquired(*shard, term, host);
                 if self.leaving {
                     self.holdings.retire_all(now, host);
                 }
@@ -268,10 +273,14 @@ impl Replica {
         Next::Rest(now + self.timings.retry_period.min(LONGEST_RETRY) / HASTE)
     }
 
+    /// Most failures are a single refused request, so the pause starts short and doubles.
     fn fail(&mut self) -> Next {
         self.listed = None;
         self.standing = Standing::Cut;
-        Next::Rest(self.began + self.timings.retry_period.min(LONGEST_RETRY))
+        let longest = self.timings.retry_period.min(LONGEST_RETRY);
+        let pause = (longest / HASTE).saturating_mul(2u32.saturating_pow(self.failures));
+        self.failures = self.failures.saturating_add(1);
+        Next::Rest(self.began + pause.min(longest))
     }
 }
 
@@ -280,3 +289,6 @@ fn renewed_by_peer(tick: &Tick, now: &Leader) -> bool {
     let before = tick.listing.leader.as_ref().map(|lease| &lease.value.renewed);
     now.holder == Holder::Fleet && Some(now.term) == tick.term && Some(&now.renewed) != before
 }
+
+#[cfg(test)]
+mod tests;
