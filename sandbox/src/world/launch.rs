@@ -149,17 +149,19 @@ impl World {
 
     /// The command without arguments, and the Linode token in its environment.
     fn controller_command(&self, name: &str, launch: &Launch, linode: SocketAddr) -> (Command, String) {
-        // The default token file would win over the variable, and it may hold a real token.
-        let no_file = self.plane.scratch().path().join("no-token-file");
         let defaults = [
             ("LINODE_URL", format!("http://{linode}/v4")),
             ("LINODE_REGION", REGION.to_owned()),
             ("LINODE_API_TOKEN", format!("token-{name}")),
-            ("LINODE_API_TOKEN_FILE", no_file.display().to_string()),
             ("HOSTNAME", name.to_owned()),
             ("POD_NAME", name.to_owned()),
         ];
         let mut variables = BTreeMap::from(defaults.map(|(name, value)| (name.to_owned(), Some(value))));
+        // The default token file would win over the variable, and it may hold a real token.
+        if std::path::Path::new("/var/run/secrets/linode").exists() {
+            let no_file = self.plane.scratch().path().join("no-token-file");
+            variables.insert("LINODE_API_TOKEN_FILE".to_owned(), Some(no_file.display().to_string()));
+        }
         variables.extend(launch.variables.clone());
         let token = variables.get("LINODE_API_TOKEN").cloned().flatten().unwrap_or_default();
         let mut command = Command::new(&self.controller);
