@@ -1,6 +1,9 @@
 //! Why a Service is not served as it asks.
 
-use plan::service::{Invalid, status::Reason};
+use plan::service::{
+    Invalid, Service,
+    status::{self, Reason},
+};
 
 use crate::Error;
 
@@ -12,6 +15,19 @@ pub struct Failure {
 impl Failure {
     pub fn new(reason: Reason, message: String) -> Self {
         Self { reason, error: Error::Unservable(message) }
+    }
+
+    /// Adds the annotations behind the fields that the API has refused.
+    pub fn blaming(service: &Service, error: Error) -> Self {
+        let fields =
+            error.linode().map_or(&[][..], linode::Error::problems).iter().filter_map(|it| it.field.as_deref());
+        let mut culprits: Vec<_> = fields.filter_map(|field| status::blame(service, field)).collect();
+        culprits.dedup();
+        if culprits.is_empty() {
+            error.into()
+        } else {
+            Self::new(Reason::LinodeRefused, format!("{error} ({})", culprits.join(", ")))
+        }
     }
 }
 
