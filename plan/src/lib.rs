@@ -11,3 +11,4 @@ pub mod node;
 pub mod route;
 pub mod service;
 pub mod shard;
+pub mod text;

@@ -34,7 +34,7 @@ impl<T> fmt::Display for Setting<T> {
 
 /// Defines `GROUPS` and a [`Setting`] for each row. A row that nothing reads is a dead-code warning.
 macro_rules! table {
-    ($($title:literal { $($handle:ident $name:literal: $kind:ty = $default:literal, $help:literal;)* })*) => {
+    ($($title:literal { $($handle:ident $name:literal: $kind:ty = $default:expr, $help:literal;)* })*) => {
         use super::{table::{Group, Row, Setting}, value::Value};
 
         $($(pub const $handle: Setting<$kind> = Setting { name: $name, default: $default, kind: std::marker::PhantomData };)*)*

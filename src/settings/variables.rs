@@ -9,7 +9,7 @@ use super::value::{OtlpProtocol, Seconds};
 super::table::table! {
     "Variables: Linode" {
         REGION "LINODE_REGION": String = "", "Required. The id of the cluster's region, such as `us-ord`.";
-        TOKEN_FILE "LINODE_API_TOKEN_FILE": PathBuf = "/var/run/secrets/linode/api-token",
+        TOKEN_FILE "LINODE_API_TOKEN_FILE": PathBuf = linode::DEFAULT_TOKEN_FILE,
             "A file with the API token. If it holds one at start, it is used and can be rotated.";
         TOKEN "LINODE_API_TOKEN": String = "", "The API token, if that file has none.";
         TOKEN_TTL "LINODE_API_TOKEN_CACHE_TTL_SECONDS": Seconds = "60", "How often the token file is read.";

@@ -19,7 +19,6 @@ use crate::{
     reconcile::{Cause, Pass},
 };
 
-const MOST_CHANGES_NAMED: usize = 10;
 const NO_NODES: &str = "There are no available nodes for LoadBalancer";
 
 /// Says each thing once, and keeps the Service's gauges for as long as its actor lives.
@@ -63,9 +62,7 @@ impl Reporter {
         if changes.is_empty() {
             return false;
         }
-        let (named, others) = changes.split_at(changes.len().min(MOST_CHANGES_NAMED));
-        let more = if others.is_empty() { String::new() } else { format!("; and {} more", others.len()) };
-        let summary = named.join("; ") + &more;
+        let summary = plan::text::some_clauses(changes);
         tracing::info!(changes = summary, "load balancer changed");
         if was_drift {
             metrics::DRIFT_REPAIRS.with_label_values(&["service"]).inc();

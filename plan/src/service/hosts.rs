@@ -13,13 +13,13 @@ use super::{
 use crate::{
     hash,
     node::{AddressKind, Node},
+    text::some_of,
 };
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 const CONTROL_PLANE_LABELS: [&str; 3] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane"];
-const MOST_NAMED: usize = 10;
 
 /// A Node that may be a backend. One list of them serves all Services.
 #[derive(Clone, Debug)]
@@ -155,8 +155,6 @@ impl Choice<'_> {
 }
 
 fn skipped_notice(skipped: &[String]) -> Option<Notice> {
-    let (named, others) = skipped.split_at(skipped.len().min(MOST_NAMED));
-    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    let message = format!("these Nodes are not backends: {}{more}", named.join(", "));
-    (!named.is_empty()).then_some(Notice { reason: "NodesSkipped", message })
+    let message = || format!("these Nodes are not backends: {}", some_of(skipped));
+    (!skipped.is_empty()).then(|| Notice { reason: "NodesSkipped", message: message() })
 }

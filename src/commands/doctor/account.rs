@@ -8,11 +8,12 @@ use std::{
 use actors::{Config, Context, Error, gateway::Priority};
 use futures::{StreamExt, TryStreamExt, stream};
 use linode::{Client, List, instances::Instance};
+use plan::text::some_of;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    finding::{Finding, Outcome, some_of},
+    finding::{Finding, Outcome},
     or_ok,
 };
 use crate::{

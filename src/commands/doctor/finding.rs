@@ -2,11 +2,10 @@
 
 use std::fmt::Display;
 
+use plan::text::MOST_NAMED;
 use serde::Serialize;
 
 use crate::commands::{Report, counted, explain, table};
-
-const MOST_NAMED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,16 +53,6 @@ impl Finding {
             return Self::skipped(error, "run doctor with a kubeconfig that has this right");
         }
         Self::of_message(Outcome::Fault, &explain(error).to_string(), "put that right and run doctor again")
-    }
-}
-
-/// The first few, and how many more there are.
-pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut items = items.into_iter();
-    let named = items.by_ref().take(MOST_NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => named,
-        more => format!("{named} and {more} more"),
     }
 }
 

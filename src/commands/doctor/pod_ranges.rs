@@ -3,13 +3,14 @@
 use std::{net::Ipv4Addr, sync::Arc};
 
 use ipnet::{IpNet, Ipv4Net};
+use plan::text::some_of;
 use plan::{
     ipam::{Layout, Trouble},
     node::Node,
 };
 
 use super::{
-    finding::{Finding, Outcome, some_of},
+    finding::{Finding, Outcome},
     or_ok,
 };
 use crate::settings::flags::{CLUSTER_CIDR, MASK_IPV4};

@@ -6,10 +6,11 @@ use actors::{Error, cluster::Cluster};
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use kube::api::ObjectMeta;
 use plan::node::Node;
+use plan::text::some_of;
 use serde::Deserialize;
 
 use super::{
-    finding::{Finding, some_of},
+    finding::Finding,
     placement::{self, Kind, Obstacle},
 };
 use crate::commands::{counted, list};
