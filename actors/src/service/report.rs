@@ -1,6 +1,6 @@
 //! Writes to the Service: finalizer, record, ingress and condition, in one patch and only on a difference. And Events.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use linode::balancers::NodeBalancer;
 use plan::service::{
@@ -17,6 +17,7 @@ use crate::{
     cluster::{self, Event, EventTarget, Patch, Severity},
     metrics,
     reconcile::{Cause, Pass},
+    warned::Warned,
 };
 
 const NO_NODES: &str = "There are no available nodes for LoadBalancer";
@@ -24,7 +25,7 @@ const NO_NODES: &str = "There are no available nodes for LoadBalancer";
 /// Says each thing once, and keeps the Service's gauges for as long as its actor lives.
 pub struct Reporter {
     key: ServiceKey,
-    told: BTreeSet<Notice>,
+    told: BTreeMap<Notice, Warned>,
     failure: Option<String>,
     /// It is found only when the firewall is read.
     pub firewall_notice: Option<Notice>,
@@ -33,19 +34,14 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(key: &ServiceKey) -> Self {
-        Self { key: key.clone(), told: BTreeSet::new(), failure: None, firewall_notice: None, not_ready: false }
+        Self { key: key.clone(), told: BTreeMap::new(), failure: None, firewall_notice: None, not_ready: false }
     }
 
     pub fn event(&self, pass: &Pass, severity: Severity, reason: &'static str, message: impl Into<String>) {
-        let component = if reason == "NodeBalancerIPChangeIgnored" {
-            "linode-cloud-controller-manager"
-        } else {
-            "service-controller"
-        };
         pass.kube.event(Event {
             target: EventTarget::Service(self.key.clone()),
             severity,
-            component,
+            component: component(reason),
             reason,
             message: message.into(),
         });
@@ -88,13 +84,14 @@ impl Reporter {
         }
     }
 
-    /// Warns of those that are new.
+    /// Warns of those that are new, or whose Event is about to expire.
     pub fn notices(&mut self, pass: &Pass, notices: impl IntoIterator<Item = Notice>) {
-        let notices: BTreeSet<_> = notices.into_iter().collect();
-        for notice in notices.difference(&self.told) {
-            self.event(pass, Severity::Warning, notice.reason, &notice.message);
+        let mut former = std::mem::take(&mut self.told);
+        for notice in notices {
+            let (source, message) = ((component(notice.reason), notice.reason), notice.message.clone());
+            let warned = self.told.entry(notice).or_insert_with_key(|it| former.remove(it).unwrap_or_default());
+            warned.warn(pass, EventTarget::Service(self.key.clone()), source, message);
         }
-        self.told = notices;
     }
 
     pub fn no_backends(&mut self, pass: &Pass, notices: &[Notice]) -> Failure {
@@ -104,7 +101,7 @@ impl Reporter {
     }
 
     fn summary(&self) -> String {
-        self.told.iter().map(|notice| notice.message.as_str()).collect::<Vec<_>>().join("; ")
+        self.told.keys().map(|notice| notice.message.as_str()).collect::<Vec<_>>().join("; ")
     }
 
     fn set_not_ready(&mut self, not_ready: bool) {
@@ -119,6 +116,11 @@ impl Reporter {
             None => _ = metrics::CERTIFICATE_EXPIRY.remove_label_values(&labels),
         }
     }
+}
+
+/// The source of an Event, as the Go CCM names it.
+fn component(reason: &str) -> &'static str {
+    if reason == "NodeBalancerIPChangeIgnored" { "linode-cloud-controller-manager" } else { "service-controller" }
 }
 
 impl Drop for Reporter {
