@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use plan::budget::Priority;
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{Error, metrics};
@@ -12,19 +13,21 @@ const FAILURE_LASTS: Duration = Duration::from_secs(2);
 pub struct Listing<T> {
     name: &'static str,
     good: std::sync::Mutex<Option<(Instant, Arc<[T]>)>>,
-    /// Held during a read. It keeps the last failure.
-    reading: Mutex<Option<(Instant, Error)>>,
+    /// Held during a read, and keeps the last failure. Background reads stop when the budget is low, so they have a
+    /// lane of their own.
+    lanes: [Mutex<Option<(Instant, Error)>>; 2],
 }
 
 impl<T> Listing<T> {
     pub fn new(name: &'static str) -> Self {
-        Self { name, good: std::sync::Mutex::new(None), reading: Mutex::new(None) }
+        Self { name, good: std::sync::Mutex::new(None), lanes: Default::default() }
     }
 
     /// The items, from a read begun at most `max_age` ago. One caller reads at a time, and the others use its result.
     pub async fn get(
         &self,
         max_age: Duration,
+        priority: Priority,
         read: impl Future<Output = Result<Vec<T>, Error>>,
     ) -> Result<Arc<[T]>, Error> {
         let asked = Instant::now();
@@ -33,7 +36,7 @@ impl<T> Listing<T> {
         if let Some((_, items)) = cached() {
             return Ok(items);
         }
-        let mut failure = self.reading.lock().await;
+        let mut failure = self.lanes[usize::from(priority == Priority::Background)].lock().await;
         if let Some((_, items)) = cached() {
             return Ok(items);
         } else if let Some((_, error)) = failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_LASTS) {
@@ -42,10 +45,32 @@ impl<T> Listing<T> {
         let began = Instant::now();
         let result = Box::pin(read).await.map(Arc::<[T]>::from);
         match &result {
-            Ok(items) => *crate::lock(&self.good) = Some((began, items.clone())),
+            Ok(items) => {
+                let mut good = crate::lock(&self.good);
+                // The other lane may have read later and finished sooner.
+                if good.as_ref().is_none_or(|(at, _)| *at <= began) {
+                    *good = Some((began, items.clone()));
+                }
+            }
             Err(error) if !error.is_interruption() => *failure = Some((Instant::now(), error.clone())),
             Err(_) => {}
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_background_read_that_waits_for_budget_holds_up_nothing_urgent() {
+        let listing = Listing::<u8>::new("test");
+        let mut background = Box::pin(listing.get(Duration::ZERO, Priority::Background, std::future::pending()));
+        assert!((&mut background).now_or_never().is_none());
+        let urgent = listing.get(Duration::ZERO, Priority::Edit, async { Ok(vec![7]) }).now_or_never();
+        assert_eq!(*urgent.unwrap().unwrap(), [7]);
     }
 }

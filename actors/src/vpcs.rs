@@ -83,7 +83,8 @@ impl Vpcs {
     }
 
     async fn list(&self, max_age: Duration) -> Result<Arc<[Vpc]>, Error> {
-        self.all.get(max_age, async { self.gateway.reader(Priority::Join).list(linode::vpcs::list()).await }).await
+        let linode = self.gateway.reader(Priority::Join);
+        self.all.get(max_age, linode.priority(), linode.list(linode::vpcs::list())).await
     }
 }
 

@@ -56,11 +56,13 @@ impl Common {
     }
 
     pub(super) async fn balancers(&self, linode: &Caller, max_age: Duration) -> Result<Arc<[NodeBalancer]>, Error> {
-        linode.waiting(linode.priority(), self.balancers.get(max_age, linode.list(linode::balancers::list()))).await?
+        let priority = linode.priority();
+        linode.waiting(priority, self.balancers.get(max_age, priority, linode.list(linode::balancers::list()))).await?
     }
 
     pub(super) async fn firewalls(&self, linode: &Caller, max_age: Duration) -> Result<Arc<[Firewall]>, Error> {
-        linode.waiting(linode.priority(), self.firewalls.get(max_age, linode.list(linode::firewalls::list()))).await?
+        let priority = linode.priority();
+        linode.waiting(priority, self.firewalls.get(max_age, priority, linode.list(linode::firewalls::list()))).await?
     }
 }
 
