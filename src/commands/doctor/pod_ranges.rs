@@ -3,10 +3,10 @@
 use std::{net::Ipv4Addr, sync::Arc};
 
 use ipnet::{IpNet, Ipv4Net};
-use plan::text::some_of;
 use plan::{
     ipam::{Layout, Trouble},
     node::Node,
+    text::some_of,
 };
 
 use super::{

@@ -5,8 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use actors::{Error, cluster::Cluster};
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use kube::api::ObjectMeta;
-use plan::node::Node;
-use plan::text::some_of;
+use plan::{node::Node, text::some_of};
 use serde::Deserialize;
 
 use super::{
