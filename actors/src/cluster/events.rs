@@ -9,13 +9,15 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
-use super::{Call, Cluster, timestamp};
+use super::{Call, Cluster, Lane, timestamp};
 use crate::{Error, OrGone, ownership::Fence};
 
 const MOST_QUEUED: usize = 8192;
 const MOST_REMEMBERED: usize = 1024;
 const LONGEST_MESSAGE: usize = 2048;
-/// While other writes crowd the API server, Events go this far apart.
+/// While more than `BURST` Normal Events wait and other writes go on, they go `YIELD` apart: an Event costs the API
+/// server as much as the write that a user is waiting for.
+const BURST: usize = 8;
 const YIELD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,12 +48,28 @@ pub struct Event {
     pub message: String,
 }
 
-pub(super) struct Queue(mpsc::Sender<(Event, Fence)>);
+struct Entry {
+    event: Event,
+    /// When it happened.
+    at: String,
+    fence: Fence,
+}
+
+/// Warnings have a line of their own, so that thousands of Normal Events neither delay nor displace them.
+pub(super) struct Queue {
+    warnings: mpsc::Sender<Entry>,
+    normal: mpsc::Sender<Entry>,
+}
+
+pub(super) struct Pending {
+    warnings: mpsc::Receiver<Entry>,
+    normal: mpsc::Receiver<Entry>,
+}
 
 impl Queue {
-    pub fn new() -> (Self, mpsc::Receiver<(Event, Fence)>) {
-        let (sender, receiver) = mpsc::channel(MOST_QUEUED);
-        (Self(sender), receiver)
+    pub fn new() -> (Self, Pending) {
+        let (warnings, normal) = (mpsc::channel(MOST_QUEUED), mpsc::channel(MOST_QUEUED));
+        (Self { warnings: warnings.0, normal: normal.0 }, Pending { warnings: warnings.1, normal: normal.1 })
     }
 
     pub fn push(&self, mut event: Event, fence: Fence) {
@@ -59,7 +77,25 @@ impl Queue {
         if event.severity == Severity::Warning {
             tracing::info!(object = event.target.parts().2, reason = event.reason, "Warning: {}", event.message);
         }
-        _ = self.0.try_send((event, fence));
+        let line = if event.severity == Severity::Warning { &self.warnings } else { &self.normal };
+        _ = line.try_send(Entry { event, at: timestamp(), fence });
+    }
+}
+
+impl Pending {
+    async fn next(&mut self, others_write: bool) -> Option<Entry> {
+        let yields = others_write && self.normal.len() > BURST;
+        let normal = async {
+            if yields {
+                sleep(YIELD).await;
+            }
+            self.normal.recv().await
+        };
+        tokio::select! {
+            biased;
+            warning = self.warnings.recv() => warning,
+            normal = normal => normal,
+        }
     }
 }
 
@@ -76,32 +112,29 @@ impl EventTarget {
 /// The name and count of each Event written lately.
 type Written = HashMap<Event, (String, u32)>;
 
-pub(super) async fn write(cluster: Cluster, mut pending: mpsc::Receiver<(Event, Fence)>) {
+pub(super) async fn write(cluster: Cluster, mut pending: Pending) {
     let mut written = Written::new();
-    while let Some((event, fence)) = pending.recv().await {
-        if cluster.is_busy() && event.severity == Severity::Normal {
-            sleep(YIELD).await;
-        }
+    while let Some(entry) = pending.next(cluster.0.traffic.is_writing()).await {
         if written.len() >= MOST_REMEMBERED {
             written.clear();
         }
-        // It reports what was done under a permit, so it may follow the handover of the shard.
-        let fence = (!fence.is_retired()).then_some(fence);
-        if let Err(error) = write_one(&cluster, &mut written, event, fence).await {
+        if let Err(error) = write_one(&cluster, &mut written, entry).await {
             tracing::debug!(%error, "an Event was dropped");
         }
     }
 }
 
-async fn write_one(cluster: &Cluster, written: &mut Written, event: Event, fence: Option<Fence>) -> Result<(), Error> {
+async fn write_one(cluster: &Cluster, written: &mut Written, Entry { event, at, fence }: Entry) -> Result<(), Error> {
+    // It reports what was done under a permit, so it may follow the handover of the shard.
+    let fence = (!fence.is_retired()).then_some(fence);
     let (kind, namespace, object, uid) = event.target.parts();
-    let (now, path) = (timestamp(), format!("/api/v1/namespaces/{}/events", namespace.unwrap_or("default")));
+    let path = format!("/api/v1/namespaces/{}/events", namespace.unwrap_or("default"));
     if let Some((name, count)) = written.get_mut(&event) {
         *count = count.saturating_add(1);
-        let patch = json!({ "count": count, "lastTimestamp": now });
+        let patch = json!({ "count": count, "lastTimestamp": at });
         let call = Call::json("update an Event", Method::PATCH, format!("{path}/{name}"), &patch);
         let call = Call { content_type: "application/merge-patch+json", ..call };
-        if cluster.send::<IgnoredAny>(call, fence.clone()).await.or_gone()?.is_some() {
+        if cluster.send::<IgnoredAny>(call, Lane::Event, fence.clone()).await.or_gone()?.is_some() {
             return Ok(());
         }
     }
@@ -115,11 +148,36 @@ async fn write_one(cluster: &Cluster, written: &mut Written, event: Event, fence
         "message": event.message,
         "source": { "component": event.component },
         "reportingComponent": event.component,
-        "firstTimestamp": now,
-        "lastTimestamp": now,
+        "firstTimestamp": at,
+        "lastTimestamp": at,
         "count": 1,
     });
-    cluster.send::<IgnoredAny>(Call::json("create an Event", Method::POST, path, &body), fence).await?;
+    cluster.send::<IgnoredAny>(Call::json("create an Event", Method::POST, path, &body), Lane::Event, fence).await?;
     written.insert(event, (name, 1));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::ownership::Ownership;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_of_normal_events_gives_way_to_other_writes_and_to_a_warning() {
+        let fence = Ownership::new(Duration::ZERO).acquire(plan::shard::Shard::ALLOCATOR, false);
+        let (queue, mut pending) = Queue::new();
+        for severity in [Severity::Normal].repeat(MOST_QUEUED).into_iter().chain([Severity::Warning]) {
+            let target = EventTarget::Node { name: "node".into(), uid: "uid".into() };
+            queue.push(Event { target, severity, component: "", reason: "", message: String::new() }, fence.clone());
+        }
+        let mut next = async |others_write| {
+            let began = Instant::now();
+            (pending.next(others_write).await.unwrap().event.severity, began.elapsed())
+        };
+        assert_eq!(next(true).await, (Severity::Warning, Duration::ZERO));
+        assert_eq!(next(true).await, (Severity::Normal, YIELD));
+        assert_eq!(next(false).await, (Severity::Normal, Duration::ZERO));
+    }
 }

@@ -3,6 +3,7 @@
 mod events;
 mod objects;
 mod store;
+mod traffic;
 mod watch;
 mod writer;
 
@@ -13,12 +14,11 @@ use std::{
 
 use plan::budget::Cap;
 use serde::de::DeserializeOwned;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep, timeout},
-};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span, field::Empty};
 
+use self::traffic::{Lane, Traffic};
+pub(crate) use self::watch::visit_all;
 pub use self::{
     events::{Event, EventTarget, Severity},
     objects::{EndpointSlice, Kind, Slim},
@@ -28,7 +28,6 @@ pub use self::{
 };
 use crate::{Error, config::Rate, lock, ownership::Fence, reconcile::child_span};
 
-const MOST_IN_FLIGHT: usize = 24;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One request to the API server.
@@ -63,7 +62,7 @@ pub struct Cluster(Arc<Shared>);
 
 struct Shared {
     client: kube::Client,
-    connections: Semaphore,
+    traffic: Traffic,
     cap: Option<(Rate, Instant, Mutex<Cap>)>,
     events: events::Queue,
 }
@@ -76,7 +75,7 @@ impl Cluster {
         let client = kube::Client::try_from(config).map_err(|error| Error::kube("use the kubeconfig", error))?;
         let (events, pending) = events::Queue::new();
         let cap = cap.map(|rate| (rate, Instant::now(), Mutex::default()));
-        let cluster = Self(Arc::new(Shared { client, connections: Semaphore::new(MOST_IN_FLIGHT), cap, events }));
+        let cluster = Self(Arc::new(Shared { client, traffic: Traffic::new(), cap, events }));
         crate::supervise::vital_task("Event writer", events::write(cluster.clone(), pending));
         Ok(cluster)
     }
@@ -89,16 +88,12 @@ impl Cluster {
     pub async fn read<T: DeserializeOwned>(&self, action: &'static str, path: String) -> Result<T, Error> {
         let call = Call::get(action, path);
         let span = span(&call);
-        Box::pin(self.send(call, None).instrument(span)).await
+        Box::pin(self.send(call, Lane::Read, None).instrument(span)).await
     }
 
-    fn is_busy(&self) -> bool {
-        self.0.connections.available_permits() < MOST_IN_FLIGHT / 2
-    }
-
-    async fn send<T: DeserializeOwned>(&self, call: Call, fence: Option<Fence>) -> Result<T, Error> {
+    async fn send<T: DeserializeOwned>(&self, call: Call, lane: Lane, fence: Option<Fence>) -> Result<T, Error> {
         let Call { action, method, path, content_type, body } = call;
-        let _connection = self.0.connections.acquire().await;
+        let _connection = self.0.traffic.enter(lane).await;
         while let Some((rate, began, cap)) = &self.0.cap {
             let Err(wait) = lock(cap).take(rate.per_second, rate.burst.into(), began.elapsed()) else { break };
             sleep(wait).await;

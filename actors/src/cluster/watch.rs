@@ -85,15 +85,21 @@ struct PageMeta {
 
 /// Every object as it is now, from the API server and not from a store.
 pub async fn list<T: Kind>(cluster: &Cluster) -> Result<Vec<Versioned<T>>, Error> {
-    let (mut items, mut next) = (Vec::new(), String::new());
+    let mut items = Vec::new();
+    visit_all(cluster, |item| items.push(item)).await.map(|()| items)
+}
+
+/// As [`list`], but only a page is held at a time.
+pub(crate) async fn visit_all<T: Kind>(cluster: &Cluster, mut visit: impl FnMut(Versioned<T>)) -> Result<(), Error> {
+    let mut next = String::new();
     loop {
         let token: String = url::form_urlencoded::byte_serialize(next.as_bytes()).collect();
         let page: Page<T> =
             cluster.read(T::LIST, format!("{}?limit={PAGE_SIZE}&continue={token}", T::collection())).await?;
-        items.extend(page.items.into_iter().map(|slim| slim.item));
+        page.items.into_iter().for_each(|slim| visit(slim.item));
         next = page.metadata.next;
         if next.is_empty() {
-            return Ok(items);
+            return Ok(());
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tracing::Instrument;
 
-use super::{Call, Event, Kind, Slim, Store, Versioned};
+use super::{Call, Event, Kind, Lane, Slim, Store, Versioned};
 use crate::{Context, Error, ownership::Fence, reconcile::Inbox};
 
 /// A `metadata.resourceVersion` in the body makes either conditional; it then fails with 409.
@@ -33,8 +33,11 @@ impl Writer {
     /// A write runs apart from the actor, so that it is seen through even when the actor is stopped.
     pub async fn call<T: DeserializeOwned + 'static>(&self, call: Call) -> Result<T, Error> {
         let (cluster, span) = (self.context.cluster.clone(), super::span(&call));
-        let fence = (call.method != Method::GET).then(|| self.fence.clone());
-        let sending = actix::spawn(async move { cluster.send(call, fence).await }.instrument(span));
+        let (lane, fence) = match call.method {
+            Method::GET => (Lane::Read, None),
+            _ => (Lane::Write, Some(self.fence.clone())),
+        };
+        let sending = actix::spawn(async move { cluster.send(call, lane, fence).await }.instrument(span));
         self.inbox.unless_overtaken(Priority::Join, sending).await?.map_err(|_| Error::Stopped)?
     }
 
