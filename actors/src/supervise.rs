@@ -27,7 +27,8 @@ pub fn supervise<A: Supervised<Context = Context<A>>>(kind: &'static str, actor:
             let delay = delays.advance();
             metrics::ACTOR_RESTARTS.with_label_values(&[kind, "panic"]).inc();
             tracing::error!(kind, ?delay, error = "panic", "restarting an actor");
-            sleep(delay).await;
+            // Boxed, or every actor's task would keep room for it.
+            Box::pin(sleep(delay)).await;
             born = Instant::now();
             if !life.restart() {
                 break;

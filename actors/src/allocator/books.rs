@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join, stream};
 use ipnet::Ipv4Net;
 use plan::{
     ipam::{Layout, Ledger, NodeKey, Predecessor, Trouble},
@@ -19,10 +19,10 @@ use serde_json::json;
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
 use self::serving::Waiter;
-use super::{await_addresses_in_use, first_subnet, ipv6::Ranges, key, may_be_servable_now, metrics::Meter, sighting};
+use super::{await_addresses_in_use, first_subnet, ipv6::Ranges, metrics::Meter, news::News, sighting};
 use crate::{
     Error, OrGone,
-    cluster::{self, Change, Event, Patch, Severity, Versioned},
+    cluster::{self, Event, Patch, Severity, Versioned},
     reconcile::{Cause, Next, Pass},
 };
 
@@ -39,7 +39,7 @@ pub struct Books {
     subnet: Option<Ipv4Net>,
     /// Shared by the concurrent requests of one reconcile, and never borrowed across an `await`.
     ledger: RefCell<Ledger>,
-    changes: UnboundedReceiver<Change<Node>>,
+    news: UnboundedReceiver<News>,
     /// Nodes that the store lacks. Only the API server's word frees their blocks.
     missing: BTreeSet<NodeKey>,
     waiters: HashMap<NodeKey, Waiter>,
@@ -54,22 +54,30 @@ impl Books {
     pub async fn open(layout: &Layout, pass: &Pass) -> Result<Self, Error> {
         let context = &pass.context;
         let (subnet, vpcs) = (pass.wait(first_subnet(context)).await?, pass.wait(context.vpcs.configured()).await?);
-        await_addresses_in_use(context).await;
         // Before the list, so that no Node falls between the two.
-        let changes = context.nodes.changes();
-        let listed = pass.linode.waiting(Cause::Join.priority(), cluster::list::<Node>(&context.cluster)).await??;
+        let news = context.nodes.news({
+            let layout = layout.clone();
+            move |change| News::of(change, &layout)
+        });
+        let (mut listed, mut troubled) = (Vec::new(), Vec::new());
+        let listing = cluster::visit_all(&context.cluster, |node: Versioned<Node>| {
+            listed.push(sighting(&node));
+            if troubled.len() < MOST_WARNINGS_AT_OPENING {
+                troubled.extend(Trouble::with_block_of(&node, layout).map(|trouble| (node, trouble)));
+            }
+        });
+        let reads = join(listing, await_addresses_in_use(context));
+        pass.linode.waiting(Cause::Join.priority(), reads).await?.0?;
 
         let predecessor = if pass.fence.take_first() { Predecessor::Unrecorded } else { Predecessor::Possible };
-        let mut ledger =
-            Ledger::take_over(layout.clone(), &listed.iter().map(sighting).collect::<Vec<_>>(), predecessor);
+        let mut ledger = Ledger::take_over(layout.clone(), &listed, predecessor);
         subnet.inspect(|subnet| ledger.withhold_end_of(*subnet));
-        let troubled = listed.iter().filter_map(|node| Some((node, Trouble::with_block_of(node, layout)?)));
-        troubled.take(MOST_WARNINGS_AT_OPENING).for_each(|(node, trouble)| warn(pass, node, &trouble));
+        troubled.iter().for_each(|(node, trouble)| warn(pass, node, trouble));
         Ok(Self {
             layout: layout.clone(),
             subnet,
             ledger: RefCell::new(ledger),
-            changes,
+            news,
             missing: BTreeSet::new(),
             waiters: HashMap::new(),
             ranges: Ranges::new(vpcs.iter().map(|vpc| vpc.id).collect()),
@@ -97,24 +105,17 @@ impl Books {
 
     fn follow_store(&mut self, pass: &Pass) {
         let (ledger, store) = (self.ledger.get_mut(), &pass.context.nodes);
-        while let Ok(change) = self.changes.try_recv() {
-            let (old, node) = match change {
-                Change::Added(node) => (None, node),
-                Change::Changed { old, new } => (Some(old), new),
-                Change::Removed(node) => {
-                    self.missing.insert(key(&node));
-                    continue;
+        while let Ok(news) = self.news.try_recv() {
+            match news {
+                News::Seen { node, trouble, may_be_servable } => {
+                    trouble.inspect(|it| warn(pass, &it.0, &it.1));
+                    if may_be_servable {
+                        self.waiters.remove(&node.key);
+                    }
+                    ledger.observe(&node);
                 }
-            };
-            let trouble = |node: &Node| Trouble::with_block_of(node, &self.layout);
-            if let Some(trouble) = trouble(&node).filter(|now| old.as_deref().and_then(trouble).as_ref() != Some(now)) {
-                warn(pass, &node, &trouble);
+                News::Removed(key) => _ = self.missing.insert(key),
             }
-            if old.is_some_and(|old| may_be_servable_now(&old, &node)) {
-                self.waiters.remove(&key(&node));
-            }
-            // The ledger reads the version only of what it is told to confirm.
-            ledger.observe(&sighting(&Versioned { version: Default::default(), object: node }));
         }
         // A Node that came and went while the watch was down may have been in our list, yet is in no change.
         if Instant::now() >= self.next_audit {

@@ -3,6 +3,7 @@
 mod books;
 mod ipv6;
 mod metrics;
+mod news;
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 

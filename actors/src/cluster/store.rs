@@ -51,12 +51,15 @@ pub enum Change<T> {
     Removed(Arc<T>),
 }
 
+/// Returns whether it is still listening.
+type Listener<T> = Box<dyn Fn(Change<T>) -> bool + Send>;
+
 /// Fed by a watch and by the replies to our own writes, so that a reconcile always sees what the last one wrote.
 pub struct Store<T: Kind> {
     items: DashMap<T::Key, Versioned<T>>,
     /// How far the watch has come. `None` until the first listing is complete.
     seen: watch::Sender<Option<Version>>,
-    listeners: Mutex<Vec<mpsc::UnboundedSender<Change<T>>>>,
+    listeners: Mutex<Vec<Listener<T>>>,
 }
 
 impl<T: Kind> Default for Store<T> {
@@ -77,8 +80,17 @@ impl<T: Kind> Store<T> {
 
     /// Every later change to what is kept of an object. A change of the version alone is none.
     pub fn changes(&self) -> mpsc::UnboundedReceiver<Change<T>> {
+        self.news(Some)
+    }
+
+    /// What `extract` makes of each change. A slow reader needs this, since a change keeps two copies of its object.
+    pub(crate) fn news<N: Send + 'static>(
+        &self,
+        extract: impl Fn(Change<T>) -> Option<N> + Send + 'static,
+    ) -> mpsc::UnboundedReceiver<N> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        lock(&self.listeners).push(sender);
+        let pass_on = move |change| !sender.is_closed() && extract(change).is_none_or(|news| sender.send(news).is_ok());
+        lock(&self.listeners).push(Box::new(pass_on));
         receiver
     }
 
@@ -135,6 +147,6 @@ impl<T: Kind> Store<T> {
     }
 
     fn announce(&self, change: impl Fn() -> Change<T>) {
-        lock(&self.listeners).retain(|listener| listener.send(change()).is_ok());
+        lock(&self.listeners).retain(|listener| listener(change()));
     }
 }
