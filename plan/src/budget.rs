@@ -2,9 +2,15 @@
 //!
 //! Times are durations since any fixed moment. `share` is the part of the shards that the replica holds.
 
+mod cap;
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use linode::{Operation, RateClass, RateReport};
+
+pub use self::cap::Cap;
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -18,20 +24,45 @@ pub enum Priority {
     Background,
 }
 
+impl Priority {
+    /// The part of the limit, and of the allowance, that it leaves to more urgent work. A place at the head of the
+    /// line is worth nothing once the window is used up.
+    fn reserve(self) -> f64 {
+        match self {
+            Self::Join | Self::Edit => 0.0,
+            Self::FanOut => 0.1,
+            Self::Background => 0.2,
+        }
+    }
+}
+
 /// The part of an allowance that is open at the start of a window. The rest opens in steps, so that a busy replica
-/// keeps seeing what other clients spend.
+/// keeps seeing what others spend.
 const OPEN_AT_ONCE: f64 = 0.85;
 const OPEN_PER_STEP: f64 = 0.03;
 const STEPS: f64 = 5.0;
-/// Background work leaves this much of the limit, and of the allowance, alone.
-const RESERVE: f64 = 0.2;
-/// Peers spend unevenly, so foreign spending below this part of the limit is taken for noise.
-const NOISE: f64 = 0.1;
-/// No neighbour is left more than this part.
-const MOST_FOREIGN: f64 = 0.75;
+/// Nobody takes the last of a window, since calls of others may be on their way.
+const LAST: f64 = 0.01;
+/// A listing costs the same however few shards it serves. So until `PLENTY` of a window is used or held back, all but
+/// background work may spend as if the replica held this share.
+const LEAST_SHARE: f64 = 0.25;
+const PLENTY: f64 = 0.5;
+/// Others are expected to spend so many times what they did, plus `COURTESY`, but no more than `MOST_EXPECTED`.
+const CAUTION: f64 = 1.2;
+const COURTESY: f64 = 0.02;
+const MOST_EXPECTED: f64 = 0.6;
+/// Earlier in a window, a count says too little about a pace.
+const TELLING: f64 = 0.1;
+/// Only a call brings news. So once others are expected to have made this many calls unseen, for each whole share, a
+/// replica goes and looks. Under a small limit it does so after that part of it.
+const MOST_UNSEEN: f64 = 8.0;
+const MOST_UNSEEN_PART: f64 = 0.12;
+/// For this part of its allowance, urgent work holds nothing back for others.
+const UNDISPUTED: f64 = 0.1;
 /// After so long without a reply, only a few calls go ahead, until one reports or `SCOUTING` has passed.
 const STALE: Duration = Duration::from_secs(5);
-const SCOUTS: u32 = 8;
+const FEWEST_SCOUTS: f64 = 2.0;
+const MOST_SCOUTS: f64 = 8.0;
 const SCOUTING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -48,9 +79,8 @@ struct Window {
     /// `None` until a reply has named it.
     seen: Option<Seen>,
     spent: u32,
-    /// The share at its start. If that changes, peers' spending cannot be told from a neighbour's.
-    steady_share: Option<f64>,
-    foreign: Option<f64>,
+    /// The part of the limit that others are on course to spend in it.
+    others: Option<f64>,
 }
 
 #[derive(Debug)]
@@ -60,8 +90,8 @@ pub struct Bucket {
     window: Option<Window>,
     /// Linode may count each operation apart, so each must also have room by its own last report.
     operations: BTreeMap<Operation, Seen>,
-    /// The part of the limit that other clients are expected to spend.
-    foreign: f64,
+    /// The part of the limit that others spent before this replica began on the current window.
+    others: f64,
     outstanding: u32,
     paused_until: Duration,
     last_report: Option<Duration>,
@@ -76,7 +106,7 @@ impl Bucket {
             length,
             window: None,
             operations: BTreeMap::new(),
-            foreign: 0.0,
+            others: 0.0,
             outstanding: 0,
             paused_until: Duration::ZERO,
             last_report: None,
@@ -100,30 +130,32 @@ impl Bucket {
     /// The time between calls that this replica's allowance can keep up until the window ends.
     pub fn pace(&self, share: f64, now: Duration) -> Duration {
         let (spent, left) = self.open_window(now).map_or((0, self.length), |it| (it.spent, it.ends - now));
-        left.div_f64((self.allowance(share, now) - f64::from(spent)).max(1.0))
+        let to_open = self.expected(left) * share;
+        left.div_f64((self.allowance(Priority::Join, share, now) + to_open - f64::from(spent)).max(1.0))
     }
 
     /// Takes one call if it may go now. [`Self::finish`] or [`Self::refund`] must follow.
     pub fn take(&mut self, operation: Operation, priority: Priority, share: f64, now: Duration) -> bool {
         if self.open_window(now).is_none() {
-            self.roll(now, now + self.length, share);
+            self.roll(now, now + self.length);
         }
         let stale = self.last_report.is_none_or(|at| now > at + STALE);
         let scouting = stale && now < *self.scouting_since.get_or_insert(now) + SCOUTING;
-        if now < self.paused_until || (scouting && self.outstanding >= SCOUTS) {
+        let scouts = self.part(LAST).clamp(FEWEST_SCOUTS, MOST_SCOUTS);
+        if now < self.paused_until || (scouting && f64::from(self.outstanding) >= scouts) {
             return false;
         }
 
-        let reserve = if priority == Priority::Background { RESERVE } else { 0.0 };
-        let allowance = (self.allowance(share, now) * (1.0 - reserve)).max(1.0);
         let own = self.operations.get(&operation).filter(|seen| now < seen.ends);
         let remaining = self.remaining(now).min(own.map_or(u32::MAX, |seen| seen.remaining));
-        // Peers are taken to have as much in flight, for their share, as we have.
-        let in_flight = f64::from(self.outstanding) / share.max(0.125);
-        let room = f64::from(remaining) - in_flight - (f64::from(self.limit) * reserve.max(0.01)).floor();
-        let Some(window) = self.window.as_mut().filter(|it| room >= 1.0 && f64::from(it.spent + 1) <= allowance) else {
+        let room = self.room(remaining, share.max(0.125)) - self.part(priority.reserve().max(LAST));
+        let (allowance, held_back) = (self.allowance(priority, share, now), self.held_back(share, now));
+        let Some(window) = &mut self.window else { return false };
+        let next = f64::from(window.spent + 1);
+        let is_undisputed = priority <= Priority::Edit && next <= (allowance * UNDISPUTED).max(1.0);
+        if next > allowance || room < 1.0 + if is_undisputed { 0.0 } else { held_back } {
             return false;
-        };
+        }
         window.spent += 1;
         self.outstanding += 1;
         true
@@ -141,33 +173,38 @@ impl Bucket {
         self.paused_until = self.paused_until.max(until);
     }
 
-    pub fn finish(&mut self, operation: Operation, report: Option<RateReport>, share: f64, now: Duration) {
+    /// What is learnt from a report does not depend on the share.
+    pub fn finish(&mut self, operation: Operation, report: Option<RateReport>, _share: f64, now: Duration) {
         if let Some(report) = report.filter(|report| report.limit > 0 && !report.reset_in.is_zero()) {
-            self.learn(operation, report, share, now);
+            self.learn(operation, report, now);
         }
         self.outstanding = self.outstanding.saturating_sub(1);
     }
 
-    fn learn(&mut self, operation: Operation, report: RateReport, share: f64, now: Duration) {
+    fn learn(&mut self, operation: Operation, report: RateReport, now: Duration) {
         let seen = Seen { remaining: report.remaining, reset: report.reset, ends: now + report.reset_in };
-        self.length = if self.last_report.is_none() { report.reset_in } else { self.length.max(report.reset_in) };
+        // A first report may come at any point of its window, whose length is then the published one for all we know.
+        let longest = self.length.max(report.reset_in);
+        self.length = if self.last_report.is_none() { report.reset_in } else { longest };
         (self.limit, self.last_report, self.scouting_since) = (report.limit, Some(now), None);
         self.operations.entry(operation).and_modify(|known| known.merge(seen)).or_insert(seen);
         if self.open_window(now).is_none_or(|window| window.seen.is_some_and(|known| seen.is_later_than(known))) {
-            self.roll(now, seen.ends, share);
+            self.roll(now, seen.ends);
         }
         let Some(window) = &mut self.window else { return };
+        let is_first = window.seen.is_none();
         let known = window.seen.get_or_insert(seen);
         known.merge(seen);
         (window.began, window.ends) = (known.ends.saturating_sub(self.length), known.ends);
-        window.steady_share = window.steady_share.filter(|steady| (steady - share).abs() < 0.1 * share);
 
-        // What was used, less what the fleet spent if peers did as we did, projected over the whole window.
-        let elapsed = now.saturating_sub(window.began).div_duration_f64(self.length);
-        if elapsed >= 0.15 && (known.remaining > 0 || window.foreign.is_none()) {
-            let answered = window.spent.saturating_sub(self.outstanding.saturating_sub(1));
-            let others = f64::from(self.limit.saturating_sub(known.remaining)) - f64::from(answered) / share;
-            window.foreign = Some(others / f64::from(self.limit) / elapsed);
+        let answered = window.spent.saturating_sub(self.outstanding.saturating_sub(1));
+        let by_others = self.limit.saturating_sub(known.remaining).saturating_sub(answered);
+        let elapsed = 1.0 - known.ends.saturating_sub(now).div_duration_f64(longest);
+        // A window that is used up counts no further, so it says only that others wanted at least this much.
+        let others = f64::from(by_others) / f64::from(self.limit) / if elapsed < TELLING { 1.0 } else { elapsed };
+        window.others = Some(others.max(window.others.filter(|_| known.remaining == 0).unwrap_or(0.0)));
+        if is_first && elapsed >= TELLING {
+            self.others = self.others.max(others);
         }
     }
 
@@ -175,22 +212,48 @@ impl Bucket {
         self.window.as_ref().filter(|window| now < window.ends)
     }
 
-    fn roll(&mut self, now: Duration, ends: Duration, share: f64) {
+    fn roll(&mut self, now: Duration, ends: Duration) {
         let last = self.window.take().filter(|last| now < last.ends + self.length);
-        let measured = last.as_ref().and_then(|last| last.steady_share.and(last.foreign));
-        self.foreign = match measured {
-            Some(foreign) if foreign >= NOISE => foreign.min(MOST_FOREIGN),
-            None if last.is_some() => self.foreign / 2.0,
-            _ => 0.0,
-        };
-        let (spent, steady_share) = (self.outstanding, Some(share));
-        self.window = Some(Window { began: now, ends, seen: None, spent, steady_share, foreign: None });
+        self.others = last.map_or(0.0, |last| last.others.unwrap_or(self.others));
+        self.window = Some(Window { began: now, ends, seen: None, spent: self.outstanding, others: None });
     }
 
-    fn allowance(&self, share: f64, now: Duration) -> f64 {
+    /// So many calls, rounded down.
+    fn part(&self, of_limit: f64) -> f64 {
+        (f64::from(self.limit) * of_limit).floor()
+    }
+
+    /// What is left of `remaining` if peers have as much in flight, for their share, as we have.
+    fn room(&self, remaining: u32, share: f64) -> f64 {
+        f64::from(remaining) - f64::from(self.outstanding) / share
+    }
+
+    /// The calls that others are expected to make in so much time.
+    fn expected(&self, span: Duration) -> f64 {
+        self.part((self.others * CAUTION).min(MOST_EXPECTED)) * span.div_duration_f64(self.length).min(1.0)
+    }
+
+    /// What others are expected to spend between the last report and the end of the window.
+    ///
+    /// The counter does not tell a peer from another client of the account, so both count. That costs the fleet no
+    /// calls: what nobody has spent comes free as the window goes by, and is at most put off.
+    fn held_back(&self, share: f64, now: Duration) -> f64 {
+        let Some(window) = self.open_window(now).filter(|_| self.others > 0.0) else { return 0.0 };
+        let unseen = self.expected(now.saturating_sub(self.last_report.unwrap_or(now).max(window.began)));
+        let unseen = unseen.min(MOST_UNSEEN / share.max(0.125)).min(self.part(MOST_UNSEEN_PART));
+        self.expected(window.ends - now) + unseen + self.part(COURTESY)
+    }
+
+    fn allowance(&self, priority: Priority, share: f64, now: Duration) -> f64 {
+        let is_plentiful = self.room(self.remaining(now), share) - self.held_back(share, now) > self.part(PLENTY);
+        let share = if is_plentiful && priority != Priority::Background { share.max(LEAST_SHARE) } else { share };
         let elapsed = self.open_window(now).map_or(Duration::ZERO, |window| now.saturating_sub(window.began));
         let steps = (elapsed.div_duration_f64(self.length) * STEPS).floor().min(STEPS - 1.0);
-        f64::from(self.limit) * (1.0 - self.foreign) * share * (OPEN_AT_ONCE + OPEN_PER_STEP * steps)
+        let left = self.open_window(now).map_or(self.length, |window| window.ends - now);
+        // Replies can overtake the calls of peers, so the counter alone would let one replica take their part too.
+        let open = (f64::from(self.limit) * (OPEN_AT_ONCE + OPEN_PER_STEP * steps))
+            .min(f64::from(self.limit) - self.expected(left));
+        (open * share * (1.0 - priority.reserve())).max(1.0)
     }
 }
 
@@ -207,101 +270,5 @@ impl Seen {
         } else if !self.is_later_than(news) {
             self.remaining = self.remaining.min(news.remaining);
         }
-    }
-}
-
-/// A plain token bucket, for the caps that an operator sets.
-#[derive(Debug, Default)]
-pub struct Cap {
-    /// When the bucket will be full again.
-    full_at: Duration,
-}
-
-impl Cap {
-    /// Takes a token, or says how long until there is one.
-    pub fn take(&mut self, per_second: f64, burst: f64, now: Duration) -> Result<(), Duration> {
-        let time_for = |tokens: f64| Duration::from_secs_f64((tokens / per_second).clamp(0.0, 86_400.0));
-        let wait = self.full_at.saturating_sub(now + time_for(burst.max(1.0) - 1.0));
-        if !wait.is_zero() {
-            return Err(wait);
-        }
-        self.full_at = self.full_at.max(now) + time_for(1.0);
-        Ok(())
-    }
-
-    pub fn refund(&mut self, per_second: f64) {
-        self.full_at = self.full_at.saturating_sub(Duration::from_secs_f64((1.0 / per_second).clamp(0.0, 86_400.0)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const LIMIT: u32 = 1600;
-
-    /// Calls served and refused, for the fleet and for a steady neighbour, in each of six one-minute windows.
-    fn run(shares: &[f64], priority: Priority, neighbour_per_tick: f64) -> Vec<[u32; 4]> {
-        let operation = linode::profile().operation;
-        let mut buckets: Vec<_> = shares.iter().map(|_| (Bucket::new(RateClass::Default), Vec::new())).collect();
-        let (mut tally, mut owed) = (vec![[0; 4]; 6], 0.0);
-        for tick in 0..3600_u64 {
-            let (now, window) = (Duration::from_millis(tick * 100), tick / 600);
-            let counts = &mut tally[window as usize];
-            let mut call = |who: usize| {
-                let used: u32 = counts.iter().sum();
-                counts[who + usize::from(used >= LIMIT)] += 1;
-                let reset = (window + 1) * 60;
-                let reset_in = Duration::from_secs(reset) - now;
-                RateReport { limit: LIMIT, remaining: LIMIT.saturating_sub(used + 1), reset, reset_in }
-            };
-            owed += neighbour_per_tick;
-            while owed >= 1.0 {
-                owed -= 1.0;
-                call(2);
-            }
-            for ((bucket, replies), share) in buckets.iter_mut().zip(shares) {
-                for report in replies.drain(..) {
-                    let report: RateReport = report;
-                    let reset_in = report.reset_in.saturating_sub(Duration::from_millis(100));
-                    bucket.finish(operation, Some(RateReport { reset_in, ..report }), *share, now);
-                }
-                while replies.len() < 64 && bucket.take(operation, priority, *share, now) {
-                    replies.push(call(0));
-                }
-            }
-        }
-        tally
-    }
-
-    #[test]
-    fn a_busy_fleet_uses_nearly_all_of_the_limit_and_is_never_refused() {
-        for shares in [&[1.0][..], &[0.33, 0.33, 0.34], &[0.2; 5]] {
-            for [served, refused, ..] in run(shares, Priority::Edit, 0.0) {
-                assert!(served >= LIMIT * 9 / 10 && refused == 0, "{shares:?}: {served} served, {refused} refused");
-            }
-        }
-    }
-
-    #[test]
-    fn a_neighbour_that_spends_half_is_left_its_half() {
-        for shares in [&[1.0][..], &[0.33, 0.33, 0.34]] {
-            for counts in &run(shares, Priority::Edit, 800.0 / 600.0)[2..] {
-                assert!(counts[0] >= 600 && counts[1] + counts[3] == 0, "{shares:?}: {counts:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn background_work_leaves_a_fifth() {
-        assert!(run(&[0.5, 0.5], Priority::Background, 0.0).iter().all(|it| (1000..=1280).contains(&it[0])));
-    }
-
-    #[test]
-    fn a_cap_lets_a_burst_through_and_then_keeps_its_rate() {
-        let mut cap = Cap::default();
-        let at = |millis| Duration::from_millis(millis);
-        assert_eq!([0; 3].map(|_| cap.take(4.0, 2.0, at(0))), [Ok(()), Ok(()), Err(at(250))]);
-        assert_eq!([0; 2].map(|_| cap.take(4.0, 2.0, at(250))), [Ok(()), Err(at(250))]);
     }
 }
