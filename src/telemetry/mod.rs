@@ -51,6 +51,8 @@ pub fn start(settings: Settings) -> Telemetry {
     let wanted = move |it: &Metadata<'_>| is_ours(it) && *it.level() <= if it.is_span() { spans } else { events };
     let exporter = traces.as_ref().map(|provider| {
         let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("linode-ccm"));
+        // Nothing reads OpenTelemetry's own current context, and keeping it up would cost on every poll.
+        let layer = layer.with_context_activation(false);
         layer.with_location(false).with_threads(false).with_target(false).with_tracked_inactivity(false)
     });
     tracing_subscriber::registry()

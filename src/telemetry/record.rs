@@ -9,6 +9,7 @@ use tracing::{
     field::{Field, Visit},
     span::{self, Attributes, Id},
 };
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 use super::{logs, reports::Reporter};
@@ -93,7 +94,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
         let root = context.event_scope(event).and_then(|scope| scope.last());
         let mut fields = root.and_then(|root| root.extensions().get::<Fields>().cloned()).unwrap_or_default();
         event.record(&mut fields);
-        let trace = opentelemetry::Context::map_current(|current| current.span().span_context().clone());
+        let trace = tracing::Span::current().context().span().span_context().clone();
         if trace.is_valid() {
             fields.set("trace_id", trace.trace_id().to_string());
         }

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use linode::{NodeBalancerId, firewalls::Firewall};
 use plan::service::{Applied, Guard, Plan, Read, Scope, Service, Step, Wanted};
+use tracing::Span;
 
 use super::{Desire, Held, ServiceActor, account::Account, calls, refusals};
 use crate::{
@@ -74,7 +75,9 @@ impl ServiceActor {
         }
         let (mut changes, mut refusals) = (Vec::new(), 0);
         loop {
-            let Plan { reads, mut steps } = child_span!("plan").in_scope(|| Plan::new(&wanted, &held.live, scope));
+            // The plans after the first steps go on with the same work, or confirm it.
+            let span = if changes.is_empty() { child_span!("plan") } else { Span::none() };
+            let Plan { reads, mut steps } = span.in_scope(|| Plan::new(&wanted, &held.live, scope));
             if !reads.is_empty() {
                 self.account(pass, service).read(&mut held.live, &reads).await?;
                 continue;

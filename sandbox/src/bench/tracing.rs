@@ -19,10 +19,10 @@ use crate::host::background::{self, Task};
 use crate::simulator::RateLimits;
 
 const EXPORT_PERIOD: Duration = Duration::from_millis(500);
+/// In each, the two clusters swap roles once.
+const ROUNDS: usize = 2;
 
 pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
-    let rig = Rig::open(options).await?;
-    rig.world.cloud.set_rate_limits(Some(RateLimits::generous()));
     let received = Arc::new(AtomicUsize::new(0));
     let (endpoint, _collector) = collector(received.clone())?;
     let plain = Rig::launch().flags(["--leader-elect=false"]);
@@ -30,33 +30,54 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
         .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
         .env("OTEL_TRACES_SAMPLER", "always_on")
         .env("OTEL_BSP_SCHEDULE_DELAY", EXPORT_PERIOD.as_millis().to_string());
-    rig.start(1, plain.clone())?;
-    let (_, services) = rig.populate().await?;
+    let (left, right) = (Side::open(options, &plain).await?, Side::open(options, &plain).await?);
 
-    // In this order, a machine that grows steadily faster or slower favours neither.
-    let mut times = Vec::new();
-    for launch in [&plain, &traced, &traced, &plain] {
-        times.push(measure(&rig, &services, launch).await?);
+    // A shared machine's speed varies by more than the figure from one moment to the next, so both run at once.
+    let (mut without, mut with) = (Vec::new(), Vec::new());
+    for (untraced_side, traced_side) in [(&left, &right), (&right, &left)].repeat(ROUNDS) {
+        tokio::try_join!(untraced_side.warm_up(&plain), traced_side.warm_up(&traced))?;
+        let times = tokio::try_join!(untraced_side.measure(), traced_side.measure())?;
+        without.push(times.0);
+        with.push(times.1);
     }
-    let (plain, traced): (Option<Duration>, Option<Duration>) =
-        ([times[0], times[3]].into_iter().sum(), [times[1], times[2]].into_iter().sum());
-    findings.note("cpu_s_without_tracing", plain);
-    findings.note("cpu_s_with_tracing", traced);
+    let (without, with): (Option<Duration>, Option<Duration>) = (without.into_iter().sum(), with.into_iter().sum());
+    findings.note("cpu_s_without_tracing", without);
+    findings.note("cpu_s_with_tracing", with);
     findings.claim("exported_kib", ratio(received.load(Ordering::Relaxed), 1024.0), AtLeast(1.0));
-    findings.claim("extra_cpu_percent", ratio(traced, plain).map(|ratio| 100.0 * (ratio - 1.0)), Below(10.0));
+    findings.claim("extra_cpu_percent", ratio(with, without).map(|ratio| 100.0 * (ratio - 1.0)), Below(10.0));
     Ok(())
 }
 
-/// The CPU time of the edits under a fresh replica, once it has warmed up.
-async fn measure(rig: &Rig<'_>, services: &[Served], launch: &Launch) -> Result<Option<Duration>> {
-    rig.world.living_replicas().iter().for_each(|replica| replica.kill());
-    rig.start(1, launch.clone())?;
-    rig.edit_each(services, 1).await?;
-    rig.world.await_quiet(3 * EXPORT_PERIOD).await?;
-    let before = rig.cpu_time();
-    rig.edit_each(services, rig.options.edits).await?;
-    tokio::time::sleep(3 * EXPORT_PERIOD).await;
-    Ok(rig.cpu_time_since(before))
+/// One of two equal clusters.
+struct Side<'a> {
+    rig: Rig<'a>,
+    services: Vec<Served>,
+}
+
+impl<'a> Side<'a> {
+    async fn open(options: &'a Options, launch: &Launch) -> Result<Self> {
+        let rig = Rig::open(options).await?;
+        rig.world.cloud.set_rate_limits(Some(RateLimits::generous()));
+        rig.start(1, launch.clone())?;
+        Ok(Self { services: rig.populate().await?.1, rig })
+    }
+
+    /// Replaces the replica.
+    async fn warm_up(&self, launch: &Launch) -> Result<()> {
+        self.rig.world.living_replicas().iter().for_each(|replica| replica.kill());
+        self.rig.start(1, launch.clone())?;
+        self.rig.edit_each(&self.services, 1).await?;
+        // Long enough for the reads that a new replica puts off.
+        self.rig.world.await_quiet(6 * EXPORT_PERIOD).await
+    }
+
+    /// The CPU time of the edits, and of exporting their spans.
+    async fn measure(&self) -> Result<Option<Duration>> {
+        let before = self.rig.cpu_time();
+        self.rig.edit_each(&self.services, self.rig.options.edits).await?;
+        tokio::time::sleep(3 * EXPORT_PERIOD).await;
+        Ok(self.rig.cpu_time_since(before))
+    }
 }
 
 /// Accepts OTLP over HTTP and counts the bytes.

@@ -19,9 +19,9 @@ use crate::{Tool, lock};
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
 
-/// An API server's start takes a core for seconds, so parallel tests queue here.
+/// An API server's start takes a core for seconds, so parallel tests queue here. A comparison needs two.
 static TURNS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).max(2)));
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -50,7 +50,7 @@ impl ControlPlane {
         Self::start_with(Options::default()).await
     }
 
-    /// Waits while this process runs as many control planes as the machine has cores.
+    /// Waits while this process runs as many control planes as the machine has cores, and at least two.
     pub async fn start_with(options: Options) -> Result<Self> {
         let turn = TURNS.acquire().await?;
         let scratch = Scratch::new()?;
