@@ -13,9 +13,9 @@ const FAILURE_LASTS: Duration = Duration::from_secs(2);
 pub struct Listing<T> {
     name: &'static str,
     good: std::sync::Mutex<Option<(Instant, Arc<[T]>)>>,
-    /// Held during a read, and keeps the last failure. Background reads stop when the budget is low, so they have a
-    /// lane of their own.
-    lanes: [Mutex<Option<(Instant, Error)>>; 2],
+    /// Held during a read, and keeps the last failure. Less urgent reads stop sooner when the budget is low, so
+    /// each level has a lane of its own.
+    lanes: [Mutex<Option<(Instant, Error)>>; Priority::LEVELS],
 }
 
 impl<T> Listing<T> {
@@ -36,7 +36,7 @@ impl<T> Listing<T> {
         if let Some((_, items)) = cached() {
             return Ok(items);
         }
-        let mut failure = self.lanes[usize::from(priority == Priority::Background)].lock().await;
+        let mut failure = self.lanes[priority.level()].lock().await;
         if let Some((_, items)) = cached() {
             return Ok(items);
         } else if let Some((_, error)) = failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_LASTS) {
@@ -47,7 +47,7 @@ impl<T> Listing<T> {
         match &result {
             Ok(items) => {
                 let mut good = crate::lock(&self.good);
-                // The other lane may have read later and finished sooner.
+                // Another lane may have read later and finished sooner.
                 if good.as_ref().is_none_or(|(at, _)| *at <= began) {
                     *good = Some((began, items.clone()));
                 }
@@ -66,10 +66,11 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_background_read_that_waits_for_budget_holds_up_nothing_urgent() {
+    async fn a_read_that_waits_for_budget_holds_up_nothing_urgent() {
         let listing = Listing::<u8>::new("test");
-        let mut background = Box::pin(listing.get(Duration::ZERO, Priority::Background, std::future::pending()));
-        assert!((&mut background).now_or_never().is_none());
+        let waiting = |priority| Box::pin(listing.get(Duration::ZERO, priority, std::future::pending()));
+        let mut lesser = [Priority::FanOut, Priority::Background].map(waiting);
+        assert!(lesser.iter_mut().all(|read| read.now_or_never().is_none()));
         let urgent = listing.get(Duration::ZERO, Priority::Edit, async { Ok(vec![7]) }).now_or_never();
         assert_eq!(*urgent.unwrap().unwrap(), [7]);
     }

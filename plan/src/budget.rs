@@ -3,6 +3,7 @@
 //! Times are durations since any fixed moment. `share` is the part of the shards that the replica holds.
 
 mod cap;
+mod others;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::{collections::BTreeMap, time::Duration};
 use linode::{Operation, RateClass, RateReport};
 
 pub use self::cap::Cap;
+use self::others::{Others, Reading};
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -25,14 +27,22 @@ pub enum Priority {
 }
 
 impl Priority {
+    /// How many different reserves there are.
+    pub const LEVELS: usize = 3;
+
+    /// Work of one level runs out of budget at the same moment, so it may wait in one line.
+    pub fn level(self) -> usize {
+        match self {
+            Self::Join | Self::Edit => 0,
+            Self::FanOut => 1,
+            Self::Background => 2,
+        }
+    }
+
     /// The part of the limit, and of the allowance, that it leaves to more urgent work. A place at the head of the
     /// line is worth nothing once the window is used up.
     fn reserve(self) -> f64 {
-        match self {
-            Self::Join | Self::Edit => 0.0,
-            Self::FanOut => 0.1,
-            Self::Background => 0.2,
-        }
+        [0.0, 0.1, 0.2][self.level()]
     }
 }
 
@@ -47,16 +57,10 @@ const LAST: f64 = 0.01;
 /// background work may spend as if the replica held this share.
 const LEAST_SHARE: f64 = 0.25;
 const PLENTY: f64 = 0.5;
-/// Others are expected to spend so many times what they did, plus `COURTESY`, but no more than `MOST_EXPECTED`.
-const CAUTION: f64 = 1.2;
+/// Others are left this part beyond what they are expected to spend.
 const COURTESY: f64 = 0.02;
-const MOST_EXPECTED: f64 = 0.6;
-/// Earlier in a window, a count says too little about a pace.
-const TELLING: f64 = 0.1;
-/// Only a call brings news. So once others are expected to have made this many calls unseen, for each whole share, a
-/// replica goes and looks. Under a small limit it does so after that part of it.
-const MOST_UNSEEN: f64 = 8.0;
-const MOST_UNSEEN_PART: f64 = 0.12;
+/// Only a call brings the news that could set budget free, so this part of the limit may go to calls that look.
+const LOOKS: f64 = 0.04;
 /// For this part of its allowance, urgent work holds nothing back for others.
 const UNDISPUTED: f64 = 0.1;
 /// After so long without a reply, only a few calls go ahead, until one reports or `SCOUTING` has passed.
@@ -79,8 +83,8 @@ struct Window {
     /// `None` until a reply has named it.
     seen: Option<Seen>,
     spent: u32,
-    /// The part of the limit that others are on course to spend in it.
-    others: Option<f64>,
+    /// Calls in a row that went into what is held back.
+    looks: u32,
 }
 
 #[derive(Debug)]
@@ -90,8 +94,7 @@ pub struct Bucket {
     window: Option<Window>,
     /// Linode may count each operation apart, so each must also have room by its own last report.
     operations: BTreeMap<Operation, Seen>,
-    /// The part of the limit that others spent before this replica began on the current window.
-    others: f64,
+    others: Others,
     outstanding: u32,
     paused_until: Duration,
     last_report: Option<Duration>,
@@ -106,7 +109,7 @@ impl Bucket {
             length,
             window: None,
             operations: BTreeMap::new(),
-            others: 0.0,
+            others: Others::default(),
             outstanding: 0,
             paused_until: Duration::ZERO,
             last_report: None,
@@ -130,8 +133,7 @@ impl Bucket {
     /// The time between calls that this replica's allowance can keep up until the window ends.
     pub fn pace(&self, share: f64, now: Duration) -> Duration {
         let (spent, left) = self.open_window(now).map_or((0, self.length), |it| (it.spent, it.ends - now));
-        let to_open = self.expected(left) * share;
-        left.div_f64((self.allowance(Priority::Join, share, now) + to_open - f64::from(spent)).max(1.0))
+        left.div_f64((self.allowance(Priority::Join, share, now) - f64::from(spent)).max(1.0))
     }
 
     /// Takes one call if it may go now. [`Self::finish`] or [`Self::refund`] must follow.
@@ -149,12 +151,27 @@ impl Bucket {
         let own = self.operations.get(&operation).filter(|seen| now < seen.ends);
         let remaining = self.remaining(now).min(own.map_or(u32::MAX, |seen| seen.remaining));
         let room = self.room(remaining, share.max(0.125)) - self.part(priority.reserve().max(LAST));
-        let (allowance, held_back) = (self.allowance(priority, share, now), self.held_back(share, now));
+        let (allowance, held_back) = (self.allowance(priority, share, now), self.held_back(now));
+        let wants_news =
+            self.outstanding == 0 && (self.lacks_news(now) || self.others.await_reading(self.elapsed(now), self.limit));
+        // Some are kept for later, when a peer's burst that looked like a neighbour is over.
+        let most_looks = self.part(share * LOOKS).max(1.0) + (2.0 * self.elapsed(now)).round();
         let Some(window) = &mut self.window else { return false };
         let next = f64::from(window.spent + 1);
-        let is_undisputed = priority <= Priority::Edit && next <= (allowance * UNDISPUTED).max(1.0);
-        if next > allowance || room < 1.0 + if is_undisputed { 0.0 } else { held_back } {
+        if next > allowance || room < 1.0 {
             return false;
+        }
+        let is_undisputed = priority <= Priority::Edit && next <= (allowance * UNDISPUTED).max(1.0);
+        // Replies can overtake the calls of peers, so the counter alone would let one replica take their part too.
+        let is_held =
+            room - held_back < 1.0 || next > allowance * (1.0 - held_back / f64::from(self.limit)) / OPEN_AT_ONCE;
+        if is_held && !is_undisputed {
+            if !wants_news || f64::from(window.looks) >= most_looks {
+                return false;
+            }
+            window.looks += 1;
+        } else if !is_held {
+            window.looks = 0;
         }
         window.spent += 1;
         self.outstanding += 1;
@@ -183,29 +200,26 @@ impl Bucket {
 
     fn learn(&mut self, operation: Operation, report: RateReport, now: Duration) {
         let seen = Seen { remaining: report.remaining, reset: report.reset, ends: now + report.reset_in };
-        // A first report may come at any point of its window, whose length is then the published one for all we know.
-        let longest = self.length.max(report.reset_in);
-        self.length = if self.last_report.is_none() { report.reset_in } else { longest };
+        self.length = if self.last_report.is_none() { report.reset_in } else { self.length.max(report.reset_in) };
         (self.limit, self.last_report, self.scouting_since) = (report.limit, Some(now), None);
         self.operations.entry(operation).and_modify(|known| known.merge(seen)).or_insert(seen);
         if self.open_window(now).is_none_or(|window| window.seen.is_some_and(|known| seen.is_later_than(known))) {
             self.roll(now, seen.ends);
         }
         let Some(window) = &mut self.window else { return };
-        let is_first = window.seen.is_none();
         let known = window.seen.get_or_insert(seen);
         known.merge(seen);
         (window.began, window.ends) = (known.ends.saturating_sub(self.length), known.ends);
 
         let answered = window.spent.saturating_sub(self.outstanding.saturating_sub(1));
-        let by_others = self.limit.saturating_sub(known.remaining).saturating_sub(answered);
-        let elapsed = 1.0 - known.ends.saturating_sub(now).div_duration_f64(longest);
-        // A window that is used up counts no further, so it says only that others wanted at least this much.
-        let others = f64::from(by_others) / f64::from(self.limit) / if elapsed < TELLING { 1.0 } else { elapsed };
-        window.others = Some(others.max(window.others.filter(|_| known.remaining == 0).unwrap_or(0.0)));
-        if is_first && elapsed >= TELLING {
-            self.others = self.others.max(others);
-        }
+        let of_limit = |calls: u32| f64::from(calls) / f64::from(self.limit);
+        let (used, own) = (of_limit(self.limit.saturating_sub(known.remaining)), of_limit(answered));
+        self.others.see(Reading { elapsed: self.elapsed(now), used, own }, self.limit);
+    }
+
+    /// The part of the window that has passed.
+    fn elapsed(&self, now: Duration) -> f64 {
+        self.open_window(now).map_or(0.0, |window| now.saturating_sub(window.began).div_duration_f64(self.length))
     }
 
     fn open_window(&self, now: Duration) -> Option<&Window> {
@@ -214,8 +228,8 @@ impl Bucket {
 
     fn roll(&mut self, now: Duration, ends: Duration) {
         let last = self.window.take().filter(|last| now < last.ends + self.length);
-        self.others = last.map_or(0.0, |last| last.others.unwrap_or(self.others));
-        self.window = Some(Window { began: now, ends, seen: None, spent: self.outstanding, others: None });
+        self.others = if last.is_some() { self.others.in_next_window() } else { Others::default() };
+        self.window = Some(Window { began: now, ends, seen: None, spent: self.outstanding, looks: 0 });
     }
 
     /// So many calls, rounded down.
@@ -228,32 +242,36 @@ impl Bucket {
         f64::from(remaining) - f64::from(self.outstanding) / share
     }
 
-    /// The calls that others are expected to make in so much time.
-    fn expected(&self, span: Duration) -> f64 {
-        self.part((self.others * CAUTION).min(MOST_EXPECTED)) * span.div_duration_f64(self.length).min(1.0)
+    /// The part of the window that had passed when the current step began.
+    fn step_began(&self, now: Duration) -> f64 {
+        (self.elapsed(now) * STEPS).floor().min(STEPS - 1.0) / STEPS
     }
 
-    /// What others are expected to spend between the last report and the end of the window.
-    ///
-    /// The counter does not tell a peer from another client of the account, so both count. That costs the fleet no
-    /// calls: what nobody has spent comes free as the window goes by, and is at most put off.
-    fn held_back(&self, share: f64, now: Duration) -> f64 {
-        let Some(window) = self.open_window(now).filter(|_| self.others > 0.0) else { return 0.0 };
-        let unseen = self.expected(now.saturating_sub(self.last_report.unwrap_or(now).max(window.began)));
-        let unseen = unseen.min(MOST_UNSEEN / share.max(0.125)).min(self.part(MOST_UNSEEN_PART));
-        self.expected(window.ends - now) + unseen + self.part(COURTESY)
+    /// Whether this step has brought no report yet.
+    fn lacks_news(&self, now: Duration) -> bool {
+        self.reported(now) < self.step_began(now)
+    }
+
+    /// The part of the window that had passed at its last report.
+    fn reported(&self, now: Duration) -> f64 {
+        let began = self.open_window(now).map_or(now, |window| window.began);
+        self.last_report.unwrap_or_default().saturating_sub(began).div_duration_f64(self.length)
+    }
+
+    /// What others are expected to spend in the rest of the window. It shrinks only at a step, so that between steps
+    /// busy replicas stand still together, and then only once a report has shown what was spent.
+    fn held_back(&self, now: Duration) -> f64 {
+        let expected = self.others.expected();
+        self.part(expected * (1.0 - self.step_began(now).min(self.reported(now))) + COURTESY.min(expected))
     }
 
     fn allowance(&self, priority: Priority, share: f64, now: Duration) -> f64 {
-        let is_plentiful = self.room(self.remaining(now), share) - self.held_back(share, now) > self.part(PLENTY);
+        let seen = self.open_window(now).and_then(|window| window.seen);
+        let is_plentiful =
+            seen.is_some_and(|seen| self.room(seen.remaining, share) - self.held_back(now) > self.part(PLENTY));
         let share = if is_plentiful && priority != Priority::Background { share.max(LEAST_SHARE) } else { share };
-        let elapsed = self.open_window(now).map_or(Duration::ZERO, |window| now.saturating_sub(window.began));
-        let steps = (elapsed.div_duration_f64(self.length) * STEPS).floor().min(STEPS - 1.0);
-        let left = self.open_window(now).map_or(self.length, |window| window.ends - now);
-        // Replies can overtake the calls of peers, so the counter alone would let one replica take their part too.
-        let open = (f64::from(self.limit) * (OPEN_AT_ONCE + OPEN_PER_STEP * steps))
-            .min(f64::from(self.limit) - self.expected(left));
-        (open * share * (1.0 - priority.reserve())).max(1.0)
+        let open = OPEN_AT_ONCE + OPEN_PER_STEP * STEPS * self.step_began(now);
+        (f64::from(self.limit) * open * share * (1.0 - priority.reserve())).max(1.0)
     }
 }
 

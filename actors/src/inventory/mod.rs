@@ -157,6 +157,8 @@ impl Clerk {
             self.lanes[lane].busy = false;
             return;
         }
+        // A batch that waited for the fan-out's budget would hold up every join behind it.
+        let priority = if priority == Priority::FanOut { Priority::Edit } else { priority };
         let survey = Survey::meeting(&needs, &self.catalog);
         let reading = read::carry_out(survey, self.gateway.reader(priority), self.vpcs.clone(), self.rules.tag.clone());
         let reading = fut::wrap_future(reading.instrument(span));

@@ -35,7 +35,7 @@ pub(super) struct Shared<R: Reconciler> {
     pub context: Arc<Context>,
     entries: DashMap<R::Key, Entry<R>>,
     /// For urgent work, fan-out and background checks.
-    slots: [Arc<Semaphore>; 3],
+    slots: [Arc<Semaphore>; Priority::LEVELS],
 }
 
 struct Entry<R: Reconciler> {
@@ -111,12 +111,7 @@ impl<R: Reconciler> Entry<R> {
 
 impl<R: Reconciler> Shared<R> {
     pub fn slots(&self, priority: Priority) -> Arc<Semaphore> {
-        let [urgent, fan_out, background] = &self.slots;
-        match priority {
-            Priority::Join | Priority::Edit => urgent.clone(),
-            Priority::FanOut => fan_out.clone(),
-            Priority::Background => background.clone(),
-        }
+        self.slots[priority.level()].clone()
     }
 
     pub fn forget(&self, key: &R::Key, inbox: &Arc<Inbox>) {
