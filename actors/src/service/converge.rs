@@ -80,6 +80,10 @@ impl ServiceActor {
             let Plan { reads, mut steps } = span.in_scope(|| Plan::new(&wanted, &held.live, scope));
             if !reads.is_empty() {
                 self.account(pass, service).read(&mut held.live, &reads).await?;
+                // Lists can wait a minute for budget, and Nodes come and go meanwhile.
+                if changes.is_empty() {
+                    wanted = desire.wanted(context, &self.key, Some(&held.recorded), &self.refusals.reasons).await?;
+                }
                 continue;
             }
             if guards {
