@@ -4,10 +4,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use plan::{
-    hash,
-    service::{Guard, Plan, Read, Scope, Service},
-};
+use plan::service::{Guard, Plan, Read, Scope, Service};
 use tokio::time::Instant;
 
 use super::{Desire, Held, ServiceActor};
@@ -93,9 +90,8 @@ impl ServiceActor {
             let lacks_ids = ports().any(|port| port.id.is_some() && port.lacks_backend_ids());
             self.schedule.ids_at = lacks_ids.then(|| self.schedule.ids_at.unwrap_or(now + SOON));
             if self.schedule.drift_at.is_none() {
-                // Each Service has a phase of its own, which spreads the checks evenly.
-                let phase = hash::stable(&[self.key.uid.as_bytes()]) as f64 / u64::MAX as f64;
-                self.schedule.drift_at = drift_period(&pass.context).map(|period| now + period.mul_f64(phase));
+                let first = |period: Duration| now + period.mul_f64(pass.context.balancing.next_phase());
+                self.schedule.drift_at = drift_period(&pass.context).map(first);
             }
             timers.extend([self.schedule.ids_at, self.schedule.drift_at, self.verify_due(pass)]);
         }

@@ -26,6 +26,8 @@ pub(crate) struct Common {
     /// `None` since a Node changed.
     candidates: Mutex<Option<Arc<[Candidate]>>>,
     cluster_tag: OnceLock<ClusterTag>,
+    /// The last that was given out.
+    phase: Mutex<f64>,
     balancers: Listing<NodeBalancer>,
     firewalls: Listing<Firewall>,
     pub(super) slices: Store<EndpointSlice>,
@@ -41,6 +43,7 @@ impl Default for Common {
             departed: DashMap::new(),
             candidates: Mutex::default(),
             cluster_tag: OnceLock::new(),
+            phase: Mutex::new(rand::random()),
             balancers: Listing::new("nodebalancers"),
             firewalls: Listing::new("firewalls"),
             slices: Store::default(),
@@ -51,6 +54,14 @@ impl Default for Common {
 }
 
 impl Common {
+    /// A point in a period, from 0 to 1. Steps of the golden ratio keep any number of them evenly spread, where random
+    /// ones would cluster.
+    pub(super) fn next_phase(&self) -> f64 {
+        let mut phase = lock(&self.phase);
+        *phase = (*phase + std::f64::consts::GOLDEN_RATIO).fract();
+        *phase
+    }
+
     pub(super) fn forget_candidates(&self) {
         *lock(&self.candidates) = None;
     }
@@ -109,4 +120,15 @@ pub(super) async fn endpoints(
         slice.nodes.iter().for_each(|(node, ready)| *nodes.entry(node.clone()).or_default() |= ready);
     }
     Ok(Some(nodes))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_tenth_of_a_period_gets_about_a_tenth_of_the_checks() {
+        let common = super::Common { phase: 0.0.into(), ..Default::default() };
+        let mut tenths = [0; 10];
+        (0..100).for_each(|_| tenths[(common.next_phase() * 10.0) as usize] += 1);
+        assert!(tenths.iter().all(|checks| (9..=11).contains(checks)), "{tenths:?}");
+    }
 }
