@@ -34,6 +34,7 @@ async fn everyday_events_cost_the_fewest_calls_possible() -> Result<()> {
     world.launch(&ttls.into_iter().fold(launch, |launch, name| launch.env(name, "86400")))?;
     let calls = settled_calls(0).await?;
     assert_eq!(cloud.writes_since(0).len(), nodes.len(), "a route is one write: {calls:#?}");
+    assert!(matching(&calls, "GET", "/linode/instances").len() <= 2, "one listing serves all Nodes: {calls:#?}");
 
     let mark = cloud.mark();
     for number in 0..SERVICES {

@@ -9,10 +9,17 @@ use super::report::{Findings, ratio};
 use super::rig::Rig;
 use super::{Options, rising};
 
+/// A run that the limits would allow in less is bound by latency and by starting up.
+const SHORTEST_BOUND: Duration = Duration::from_secs(3);
+/// For so many Nodes, the seconds to initialise and to route them, and a replica's MiB have bounds of their own.
+const LARGE: (usize, [f64; 3]) = (5000, [30.0, 200.0, 60.0]);
+
 struct Cost {
     objects: usize,
+    took: Duration,
     cpu: Option<Duration>,
     memory_mib: Option<f64>,
+    calls: usize,
 }
 
 pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
@@ -20,11 +27,21 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
     for nodes in rising(&options.growth_nodes) {
         let rig = Rig::open(options).await?;
         rig.add_nodes(nodes).await?;
+        let bounds = LARGE.1.map(|most| (options.is_standard() && nodes == LARGE.0).then_some(most));
         let began = Instant::now();
         rig.start(options.replicas, Rig::launch())?;
-        findings.note(&format!("nodes_{nodes}_initialised_s"), rig.await_initialised(nodes).await? - began);
+        let initialised = rig.await_initialised(nodes).await? - began;
+        findings.claim(&format!("nodes_{nodes}_initialised_s"), initialised, bounds[0].map(AtMost));
         let took = rig.await_routed(nodes).await? - began;
-        costs.push(record(findings, "nodes", &rig, nodes, took, rig.cpu_time()));
+        let cost = Cost {
+            objects: nodes,
+            took,
+            cpu: rig.cpu_time(),
+            memory_mib: rig.peak_memory_mib(),
+            calls: rig.calls_since(0),
+        };
+        record(findings, "nodes", &rig, &cost, [bounds[1], bounds[2]]);
+        costs.push(cost);
     }
     compare(findings, "nodes", &costs);
 
@@ -34,33 +51,29 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
         rig.add_nodes(options.nodes).await?;
         rig.start(options.replicas, Rig::launch())?;
         rig.await_routed(options.nodes).await?;
-        let (began, cpu) = (Instant::now(), rig.cpu_time());
+        let (began, cpu, mark) = (Instant::now(), rig.cpu_time(), rig.world.cloud.mark());
         rig.add_services(0..services).await?;
         let took = rig.await_served(services).await? - began;
-        costs.push(record(findings, "services", &rig, services, took, rig.cpu_time_since(cpu)));
+        let (cpu, calls) = (rig.cpu_time_since(cpu), rig.calls_since(mark));
+        let cost = Cost { objects: services, took, cpu, memory_mib: rig.peak_memory_mib(), calls };
+        record(findings, "services", &rig, &cost, [None; 2]);
+        costs.push(cost);
     }
     compare(findings, "services", &costs);
     Ok(())
 }
 
-fn record(
-    findings: &mut Findings,
-    kind: &str,
-    rig: &Rig,
-    objects: usize,
-    took: Duration,
-    cpu: Option<Duration>,
-) -> Cost {
-    let (name, memory_mib) = (|figure| format!("{kind}_{objects}_{figure}"), rig.peak_memory_mib());
+fn record(findings: &mut Findings, kind: &str, rig: &Rig, cost: &Cost, [most_s, most_mib]: [Option<f64>; 2]) {
+    let name = |figure| format!("{kind}_{}_{figure}", cost.objects);
     // An object needs one write, and this is how long those take at the limit's sustained rate.
     let limit = rig.options.limits().default;
-    let allowed = limit.window.as_secs_f64() * objects as f64 / f64::from(limit.calls);
-    findings.claim(&name("done_s"), took, AtMost(1.5 * allowed));
-    findings.note(&name("cpu_s"), cpu);
-    findings.note(&name("peak_replica_mib"), memory_mib);
-    findings.note(&name("calls"), rig.calls_since(0));
+    let allowed = limit.window.mul_f64(cost.objects as f64 / f64::from(limit.calls));
+    let most_s = most_s.or((allowed >= SHORTEST_BOUND).then_some(1.5 * allowed.as_secs_f64()));
+    findings.claim(&name("done_s"), cost.took, most_s.map(AtMost));
+    findings.note(&name("cpu_s"), cost.cpu);
+    findings.claim(&name("peak_replica_mib"), cost.memory_mib, most_mib.map(AtMost));
+    findings.note(&name("calls"), cost.calls);
     findings.claim(&name("calls_refused_429"), rig.refused_calls(), AtMost(0.0));
-    Cost { objects, cpu, memory_mib }
 }
 
 fn compare(findings: &mut Findings, kind: &str, costs: &[Cost]) {

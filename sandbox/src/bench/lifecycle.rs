@@ -1,6 +1,6 @@
 //! One cluster's life: it starts, gets Services, gains and loses a Node, idles, and loses replicas.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use tokio::time::sleep;
@@ -38,8 +38,8 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
 impl Life<'_> {
     /// A figure whose bound was set for the default cluster in real time, and means nothing for another.
     fn target(&mut self, name: &str, value: impl Amount, most: f64) {
-        let Options { nodes, services, replicas, time_scale, latency, .. } = *self.rig.options;
-        let applies = (nodes, services, replicas, time_scale, latency) == (200, 100, 3, 1, Duration::from_millis(100));
+        let options = self.rig.options;
+        let applies = options.is_standard() && (options.nodes, options.services) == (200, 100);
         self.findings.claim(name, value, applies.then_some(AtMost(most)));
     }
 

@@ -52,6 +52,8 @@ fn count(most: u64) -> RangedU64ValueParser<usize> {
 /// The API server has 2,768 node ports, and a Service takes two.
 const MOST_SERVICES: u64 = 1300;
 const MOST_NODES: u64 = 20_000;
+const JSON: &str = "bench.json";
+const PLOT: &str = "bench.svg";
 
 #[derive(clap::Args, Debug, Serialize)]
 pub struct Options {
@@ -117,6 +119,11 @@ impl Options {
         RateLimits { per_operation: self.limit_per_operation, ..RateLimits::published().faster(self.time_scale) }
     }
 
+    /// Whether these are the conditions for which bounds on times, CPU and memory were set.
+    fn is_standard(&self) -> bool {
+        (self.replicas, self.time_scale, self.latency) == (3, 1, Duration::from_millis(100))
+    }
+
     fn window(&self) -> Duration {
         self.limits().default.window
     }
@@ -137,13 +144,17 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     let chosen = |scenario: &&Scenario| options.scenarios.is_empty() || options.scenarios.contains(scenario);
     let mut all = Vec::new();
+    for name in [JSON, PLOT] {
+        let file = fs::File::options().create(true).append(true).open(output.join(name));
+        file.with_context(|| format!("cannot write {name} in --output {}", output.display()))?;
+    }
     for scenario in Scenario::value_variants().iter().filter(chosen) {
         all.push(run_scenario(*scenario, options).await);
         // After each scenario, so that an interrupted run keeps what it has.
         let cores = std::thread::available_parallelism().map_or(0, usize::from);
         let report = json!({"controller": controller, "flags": options.subject.flags, "cores": cores, "settings": options, "results": all});
-        fs::write(output.join("bench.json"), format!("{report:#}\n"))?;
-        fs::write(output.join("bench.svg"), plot::draw(&all))?;
+        fs::write(output.join(JSON), format!("{report:#}\n"))?;
+        fs::write(output.join(PLOT), plot::draw(&all))?;
     }
     println!("{}\nThe figures and their plot are in {}", report::summary(&all), output.display());
     let failed: Vec<_> =

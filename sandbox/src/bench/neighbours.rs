@@ -42,11 +42,17 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
     let fair = f64::from(limits.default.calls) / 4.0;
     let fair = (services.len() as f64 * options.window().as_secs_f64() >= fair).then_some(AtLeast(fair));
     for (who, calls, least) in [("fleet", fleet, fair), ("neighbour", neighbour, None)] {
-        let refused = calls.iter().filter(|call| call.status == Some(429)).count();
         findings.claim(&format!("{who}_calls_per_window"), ratio(calls.len(), f64::from(WINDOWS_MEASURED)), least);
-        findings.claim(&format!("{who}_refused_percent"), ratio(100 * refused, calls.len()), Below(1.0));
+        findings.claim(&format!("{who}_refused_percent"), refused_percent(&calls), Below(1.0));
+        // Lists are few, so the whole could hide them.
+        let reads: Vec<Call> = calls.into_iter().filter(|call| !call.is_write()).collect();
+        findings.claim(&format!("{who}_reads_refused_percent"), refused_percent(&reads), Below(1.0));
     }
     Ok(())
+}
+
+fn refused_percent(calls: &[Call]) -> Option<f64> {
+    ratio(100 * calls.iter().filter(|call| call.status == Some(429)).count(), calls.len())
 }
 
 /// Repeats a request at an even pace, whatever the answers say.

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use super::Options;
 use super::report::Bound::AtMost;
 use super::report::Findings;
-use super::rig::{PARALLEL_REQUESTS, Rig};
+use super::rig::{PARALLEL_REQUESTS, RECONCILES, Rig};
 use crate::simulator::RateLimits;
 
 const IMAGES: usize = 50;
-const RECONCILES: &str = "linode_ccm_reconciles_total";
 
 pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
     let rig = Rig::open(options).await?;

@@ -1,4 +1,4 @@
-//! One SVG picture of every claim: the figure as a bar, beside its bound as a line.
+//! One SVG picture of every figure. One that has a bound is a bar, beside that bound as a line.
 
 use std::fmt::Write;
 
@@ -18,7 +18,7 @@ pub fn draw(all: &[Findings]) -> String {
         y += ROW;
         let note = if findings.error.is_some() { " (stopped early)" } else { "" };
         let _ = writeln!(body, r#"<text x="12" y="{y}" font-weight="bold">{}{note}</text>"#, findings.name);
-        for row in findings.figures.iter().filter_map(row) {
+        for row in findings.figures.iter().map(row) {
             y += ROW;
             let _ = writeln!(body, r#"<g transform="translate(0 {y})">{row}</g>"#);
         }
@@ -36,17 +36,17 @@ pub fn draw(all: &[Findings]) -> String {
     )
 }
 
-fn row(figure: &Figure) -> Option<String> {
-    let bound = figure.bound?;
+fn row(figure: &Figure) -> String {
+    let (name, x, value) = (&figure.name, BARS_BEGIN + 1.5 * UNIT + 8.0, figure.shown());
+    let Some(bound) = figure.bound else {
+        return format!(r#"<text x="24">{name}</text><text x="{x}">{value}</text>"#);
+    };
     let share = figure.value.filter(|value| *value > 0.0).map_or(0.0, |value| (value / bound.value()).min(1.5));
     let (colour, mark) = if figure.holds == Some(false) { ("#d55e00", ", missed") } else { ("#0072b2", "") };
-    Some(format!(
+    format!(
         r#"<text x="24">{name}</text><rect x="{BARS_BEGIN}" y="-11" width="{length:.0}" height="13" fill="{colour}"/><text x="{x}">{value} ({bound}{mark})</text>"#,
-        name = figure.name,
         length = (share * UNIT).max(1.0),
-        x = BARS_BEGIN + 1.5 * UNIT + 8.0,
-        value = figure.shown(),
-    ))
+    )
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::report::Bound::{AtLeast, AtMost};
 use super::report::{Findings, ratio};
-use super::rig::{Rig, Served};
+use super::rig::{RECONCILES, Rig, Served};
 use super::{Options, rising};
 use crate::Replica;
 use crate::simulator::RateLimits;
@@ -48,7 +48,7 @@ async fn work_done(fleet: &[Replica]) -> Result<[Vec<Option<f64>>; 2]> {
     let (mut reconciles, mut cpu) = (Vec::new(), Vec::new());
     for replica in fleet {
         cpu.push(replica.cpu_time().map(|time| time.as_secs_f64()));
-        reconciles.push(replica.metrics().await?.sum("linode_ccm_reconciles_total", &[]));
+        reconciles.push(replica.metrics().await?.sum(RECONCILES, &[]));
     }
     Ok([reconciles, cpu])
 }

@@ -17,6 +17,7 @@ use crate::world::services::ingress;
 use crate::{Launch, NewInstance, Replica, World};
 
 pub const PORTS: [u16; 2] = [80, 443];
+pub const RECONCILES: &str = "linode_ccm_reconciles_total";
 /// Requests that the benchmark has under way at the API server while it fills a cluster.
 pub const PARALLEL_REQUESTS: usize = 16;
 
@@ -140,13 +141,19 @@ impl<'a> Rig<'a> {
         self.until(&format!("every port has {count} backends"), everywhere).await
     }
 
-    /// Waits until Linode has seen no write for three seconds. Reads may go on in the background.
+    /// Waits until Linode has seen no write for three seconds. Reads may go on in the background. A controller that
+    /// was refused may be waiting for the next window, so that puts the end off by one.
     pub async fn settle(&self) -> Result<()> {
         let (mark, last_write) = (Cell::new(self.world.cloud.mark()), Cell::new(Instant::now()));
         let quiet = || {
             let calls = self.world.cloud.calls_since(mark.get());
-            mark.set(mark.get() + calls.len());
-            calls.iter().filter(|call| call.is_write()).for_each(|call| last_write.set(call.at));
+            // One that is under way is looked at again, for its status.
+            mark.set(mark.get() + calls.iter().take_while(|call| call.status.is_some()).count());
+            let writes = calls.iter().filter(|call| call.is_write()).map(|call| call.at);
+            let refusals = calls.iter().filter(|call| call.status == Some(429));
+            last_write.set(
+                writes.chain(refusals.map(|call| call.at + self.options.window())).fold(last_write.get(), Instant::max),
+            );
             last_write.get().elapsed() > Duration::from_secs(3)
         };
         self.until("the writes stop", quiet).await.map(drop)

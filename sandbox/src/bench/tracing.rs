@@ -13,11 +13,12 @@ use hyper_util::rt::TokioIo;
 use super::Options;
 use super::report::Bound::{AtLeast, Below};
 use super::report::{Findings, ratio};
-use super::rig::{Rig, Served};
+use super::rig::{RECONCILES, Rig, Served};
 use crate::Launch;
 use crate::host::background::{self, Task};
 use crate::simulator::RateLimits;
 
+const SPANS: &str = "linode_ccm_exported_spans_total";
 const EXPORT_PERIOD: Duration = Duration::from_millis(500);
 /// In each, the two clusters swap roles once.
 const ROUNDS: usize = 2;
@@ -26,24 +27,33 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
     let received = Arc::new(AtomicUsize::new(0));
     let (endpoint, _collector) = collector(received.clone())?;
     let plain = Rig::launch().flags(["--leader-elect=false"]);
-    let traced = (plain.clone().env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint))
+    let traced = (plain.clone().flags(["--trace-idle-checks"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint))
         .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
         .env("OTEL_TRACES_SAMPLER", "always_on")
         .env("OTEL_BSP_SCHEDULE_DELAY", EXPORT_PERIOD.as_millis().to_string());
-    let (left, right) = (Side::open(options, &plain).await?, Side::open(options, &plain).await?);
+    let left = Side::open(options, &plain).await?;
+    if left.rig.world.fleet_metric(RECONCILES).await?.is_none() {
+        // Another controller has neither the flag nor the spans.
+        findings.note("extra_cpu_percent", None::<f64>);
+        return Ok(());
+    }
+    let right = Side::open(options, &plain).await?;
 
     // A shared machine's speed varies by more than the figure from one moment to the next, so both run at once.
-    let (mut without, mut with) = (Vec::new(), Vec::new());
+    let (mut without, mut with, mut spans) = (Vec::new(), Vec::new(), Vec::new());
     for (untraced_side, traced_side) in [(&left, &right), (&right, &left)].repeat(ROUNDS) {
         tokio::try_join!(untraced_side.warm_up(&plain), traced_side.warm_up(&traced))?;
         let times = tokio::try_join!(untraced_side.measure(), traced_side.measure())?;
         without.push(times.0);
         with.push(times.1);
+        let world = &traced_side.rig.world;
+        spans.extend(ratio(world.fleet_metric(SPANS).await?, world.fleet_metric(RECONCILES).await?));
     }
     let (without, with): (Option<Duration>, Option<Duration>) = (without.into_iter().sum(), with.into_iter().sum());
     findings.note("cpu_s_without_tracing", without);
     findings.note("cpu_s_with_tracing", with);
     findings.claim("exported_kib", ratio(received.load(Ordering::Relaxed), 1024.0), AtLeast(1.0));
+    findings.claim("spans_per_reconcile", spans.into_iter().reduce(f64::min).unwrap_or(0.0), AtLeast(1.0));
     findings.claim("extra_cpu_percent", ratio(with, without).map(|ratio| 100.0 * (ratio - 1.0)), Below(10.0));
     Ok(())
 }
