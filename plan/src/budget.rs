@@ -61,8 +61,8 @@ const PLENTY: f64 = 0.5;
 const COURTESY: f64 = 0.02;
 /// Only a call brings the news that could set budget free, so this part of the limit may go to calls that look.
 const LOOKS: f64 = 0.04;
-/// For this part of its allowance, urgent work holds nothing back for others.
-const UNDISPUTED: f64 = 0.1;
+/// Urgent work holds nothing back for others until it has spent this part of the allowance by itself.
+const UNDISPUTED: f64 = 0.2;
 /// After so long without a reply, only a few calls go ahead, until one reports or `SCOUTING` has passed.
 const STALE: Duration = Duration::from_secs(5);
 const FEWEST_SCOUTS: f64 = 2.0;
@@ -83,6 +83,7 @@ struct Window {
     /// `None` until a reply has named it.
     seen: Option<Seen>,
     spent: u32,
+    spent_urgently: u32,
     /// Calls in a row that went into what is held back.
     looks: u32,
 }
@@ -161,7 +162,8 @@ impl Bucket {
         if next > allowance || room < 1.0 {
             return false;
         }
-        let is_undisputed = priority <= Priority::Edit && next <= (allowance * UNDISPUTED).max(1.0);
+        let is_urgent = priority <= Priority::Edit;
+        let is_undisputed = is_urgent && f64::from(window.spent_urgently) < allowance * UNDISPUTED;
         // Replies can overtake the calls of peers, so the counter alone would let one replica take their part too.
         let is_held =
             room - held_back < 1.0 || next > allowance * (1.0 - held_back / f64::from(self.limit)) / OPEN_AT_ONCE;
@@ -174,6 +176,7 @@ impl Bucket {
             window.looks = 0;
         }
         window.spent += 1;
+        window.spent_urgently += u32::from(is_urgent);
         self.outstanding += 1;
         true
     }
@@ -229,7 +232,8 @@ impl Bucket {
     fn roll(&mut self, now: Duration, ends: Duration) {
         let last = self.window.take().filter(|last| now < last.ends + self.length);
         self.others = if last.is_some() { self.others.in_next_window() } else { Others::default() };
-        self.window = Some(Window { began: now, ends, seen: None, spent: self.outstanding, looks: 0 });
+        self.window =
+            Some(Window { began: now, ends, seen: None, spent: self.outstanding, spent_urgently: 0, looks: 0 });
     }
 
     /// So many calls, rounded down.

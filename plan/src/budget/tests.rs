@@ -190,6 +190,20 @@ fn a_replica_with_one_shard_can_list_a_large_account_while_lists_are_plentiful()
 }
 
 #[test]
+fn a_join_is_not_held_back_because_checks_have_spent_and_peers_look_like_a_neighbour() {
+    let (mut bucket, operation) = (Bucket::new(RateClass::List), linode::vpcs::list().page(1).operation);
+    let mut list = |priority, seconds: u64, remaining| {
+        let (now, reset) = (Duration::from_secs(seconds), (seconds / 60 + 1) * 60);
+        let report = RateReport { limit: 200, remaining, reset, reset_in: Duration::from_secs(reset) - now };
+        bucket.take(operation, priority, 0.33, now).then(|| bucket.finish(operation, Some(report), 0.33, now)).is_some()
+    };
+    assert!(list(Priority::Background, 0, 199) && list(Priority::Background, 50, 40));
+    assert!((188..200).rev().all(|remaining| list(Priority::Background, 60, remaining)));
+    assert!(list(Priority::Background, 66, 100) && !list(Priority::Background, 67, 99));
+    assert!((90..100).rev().all(|remaining| list(Priority::Join, 67, remaining)));
+}
+
+#[test]
 fn a_cap_lets_a_burst_through_and_then_keeps_its_rate() {
     let mut cap = Cap::default();
     let at = |millis| Duration::from_millis(millis);
