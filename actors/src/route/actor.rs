@@ -117,6 +117,10 @@ impl RouteActor {
             // Never from False: a listing that lacks the instance may be wrong.
             set_unavailable(pass, node, true).await?;
         }
+        // There is nothing to check until the allocator has served the Node, which starts the actor again.
+        if node.pod_cidrs.is_empty() && !holds_any && config.pod_cidrs.is_some() {
+            return Ok(Next::Done);
+        }
         let due = self.due.filter(|due| Instant::now() < *due).unwrap_or_else(|| pass.context.next_tick(period));
         self.due = Some(due);
         Ok(Next::At(due, Cause::Timer))
