@@ -96,10 +96,10 @@ impl Life<'_> {
         Ok(())
     }
 
-    /// One window passes first, for reads that were put off. The second is measured.
+    /// Two windows pass first, for reads that were put off: the ids of 200 ports' backends alone take more than one.
     async fn idle(&mut self) {
         let window = self.rig.options.window();
-        sleep(window).await;
+        sleep(2 * window).await;
         let (mark, cpu, minutes) = (self.rig.world.cloud.mark(), self.rig.cpu_time(), window.as_secs_f64() / 60.0);
         sleep(window).await;
         self.target("idle_calls_per_min", ratio(self.rig.calls_since(mark), minutes), 20.0);
