@@ -230,8 +230,8 @@ data:
                 failureThreshold: 3
               resources:
                 requests:
-                  cpu: 50m
-                  memory: 64Mi
+                  cpu: 30m
+                  memory: 80Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities:

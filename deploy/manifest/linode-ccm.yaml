@@ -197,8 +197,8 @@ spec:
             failureThreshold: 3
           resources:
             requests:
-              cpu: 50m
-              memory: 64Mi
+              cpu: 30m
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
