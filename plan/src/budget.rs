@@ -3,7 +3,11 @@
 //! Times are durations since any fixed moment. `share` is the part of the shards that the replica holds.
 
 mod cap;
+mod holding;
 mod others;
+mod restraint;
+#[cfg(test)]
+mod scene;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +16,11 @@ use std::{collections::BTreeMap, time::Duration};
 use linode::{Operation, RateClass, RateReport};
 
 pub use self::cap::Cap;
-use self::others::{Others, Reading};
+use self::{
+    holding::Holding,
+    others::{Others, Reading},
+    restraint::{Claim, Restraint, most_looks},
+};
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -39,6 +47,10 @@ impl Priority {
         }
     }
 
+    fn is_urgent(self) -> bool {
+        self <= Self::Edit
+    }
+
     /// The part of the limit, and of the allowance, that it leaves to more urgent work. A place at the head of the
     /// line is worth nothing once the window is used up.
     fn reserve(self) -> f64 {
@@ -57,12 +69,10 @@ const LAST: f64 = 0.01;
 /// background work may spend as if the replica held this share.
 const LEAST_SHARE: f64 = 0.25;
 const PLENTY: f64 = 0.5;
+/// Once no more than this is left of a window, it is for the allowances of peers, which they can take at once.
+const SCARCE: f64 = 0.1;
 /// Others are left this part beyond what they are expected to spend.
 const COURTESY: f64 = 0.02;
-/// Only a call brings the news that could set budget free, so this part of the limit may go to calls that look.
-const LOOKS: f64 = 0.04;
-/// Urgent work holds nothing back for others until it has spent this part of the allowance by itself.
-const UNDISPUTED: f64 = 0.2;
 /// After so long without a reply, only a few calls go ahead, until one reports or `SCOUTING` has passed.
 const STALE: Duration = Duration::from_secs(5);
 const FEWEST_SCOUTS: f64 = 2.0;
@@ -83,19 +93,20 @@ struct Window {
     /// `None` until a reply has named it.
     seen: Option<Seen>,
     spent: u32,
-    spent_urgently: u32,
-    /// Calls in a row that went into what is held back.
-    looks: u32,
+    restraint: Restraint,
 }
 
 #[derive(Debug)]
 pub struct Bucket {
+    class: RateClass,
     limit: u32,
+    /// The headers tell only how much of a window is left, so this can be too short at first.
     length: Duration,
     window: Option<Window>,
     /// Linode may count each operation apart, so each must also have room by its own last report.
     operations: BTreeMap<Operation, Seen>,
     others: Others,
+    holding: Holding,
     outstanding: u32,
     paused_until: Duration,
     last_report: Option<Duration>,
@@ -106,11 +117,13 @@ impl Bucket {
     pub fn new(class: RateClass) -> Self {
         let (limit, length) = class.published();
         Self {
+            class,
             limit,
             length,
             window: None,
             operations: BTreeMap::new(),
             others: Others::default(),
+            holding: Holding::default(),
             outstanding: 0,
             paused_until: Duration::ZERO,
             last_report: None,
@@ -142,43 +155,34 @@ impl Bucket {
         if self.open_window(now).is_none() {
             self.roll(now, now + self.length);
         }
-        let stale = self.last_report.is_none_or(|at| now > at + STALE);
-        let scouting = stale && now < *self.scouting_since.get_or_insert(now) + SCOUTING;
-        let scouts = self.part(LAST).clamp(FEWEST_SCOUTS, MOST_SCOUTS);
-        if now < self.paused_until || (scouting && f64::from(self.outstanding) >= scouts) {
+        if self.awaits_scouts(now) || now < self.paused_until {
             return false;
         }
-
         let own = self.operations.get(&operation).filter(|seen| now < seen.ends);
         let remaining = self.remaining(now).min(own.map_or(u32::MAX, |seen| seen.remaining));
         let room = self.room(remaining, share.max(0.125)) - self.part(priority.reserve().max(LAST));
-        let (allowance, held_back) = (self.allowance(priority, share, now), self.held_back(now));
-        let wants_news =
-            self.outstanding == 0 && (self.lacks_news(now) || self.others.await_reading(self.elapsed(now), self.limit));
-        // Some are kept for later, when a peer's burst that looked like a neighbour is over.
-        let most_looks = self.part(share * LOOKS).max(1.0) + (2.0 * self.elapsed(now)).round();
-        let Some(window) = &mut self.window else { return false };
-        let next = f64::from(window.spent + 1);
-        if next > allowance || room < 1.0 {
+        let allowance = self.allowance(priority, share, now);
+        let next = f64::from(self.window.as_ref().map_or(0, |window| window.spent) + 1);
+        if room < 1.0 || next > allowance - self.in_doubt(now) {
             return false;
         }
-        let is_urgent = priority <= Priority::Edit;
-        let is_undisputed = is_urgent && f64::from(window.spent_urgently) < allowance * UNDISPUTED;
+
+        let held_back = self.held_back(now);
         // Replies can overtake the calls of peers, so the counter alone would let one replica take their part too.
         let is_held =
             room - held_back < 1.0 || next > allowance * (1.0 - held_back / f64::from(self.limit)) / OPEN_AT_ONCE;
-        if is_held && !is_undisputed {
-            if !wants_news || f64::from(window.looks) >= most_looks {
-                return false;
-            }
-            window.looks += 1;
-        } else if !is_held {
-            window.looks = 0;
-        }
-        window.spent += 1;
-        window.spent_urgently += u32::from(is_urgent);
-        self.outstanding += 1;
-        true
+        let looks = self.wants_news(now).then(|| most_looks(self.limit, share, self.elapsed(now)));
+        let Some(window) = &mut self.window else { return false };
+        let may_go = window.restraint.admit(Claim { priority, allowance, is_held, looks });
+        window.spent += u32::from(may_go);
+        self.outstanding += u32::from(may_go);
+        may_go
+    }
+
+    /// Tells of the share that is really held, which may be 0, as soon as it changes.
+    pub fn hold(&mut self, share: f64, now: Duration) {
+        let made = self.open_window(now).map_or(0, |window| window.spent.saturating_sub(self.outstanding));
+        self.holding.change(share, made, now);
     }
 
     /// The call was not made after all.
@@ -197,6 +201,8 @@ impl Bucket {
     pub fn finish(&mut self, operation: Operation, report: Option<RateReport>, _share: f64, now: Duration) {
         if let Some(report) = report.filter(|report| report.limit > 0 && !report.reset_in.is_zero()) {
             self.learn(operation, report, now);
+        } else {
+            self.holding.settle(now, 0, 0);
         }
         self.outstanding = self.outstanding.saturating_sub(1);
     }
@@ -215,8 +221,10 @@ impl Bucket {
         (window.began, window.ends) = (known.ends.saturating_sub(self.length), known.ends);
 
         let answered = window.spent.saturating_sub(self.outstanding.saturating_sub(1));
-        let of_limit = |calls: u32| f64::from(calls) / f64::from(self.limit);
-        let (used, own) = (of_limit(self.limit.saturating_sub(known.remaining)), of_limit(answered));
+        let used = self.limit.saturating_sub(known.remaining);
+        let earliest_start = now.saturating_sub(self.length.max(self.class.published().1));
+        self.holding.settle(earliest_start, used, answered);
+        let [used, own] = [used, answered].map(|calls| f64::from(calls) / f64::from(self.limit));
         self.others.see(Reading { elapsed: self.elapsed(now), used, own }, self.limit);
     }
 
@@ -230,10 +238,29 @@ impl Bucket {
     }
 
     fn roll(&mut self, now: Duration, ends: Duration) {
+        self.holding.begin_window();
         let last = self.window.take().filter(|last| now < last.ends + self.length);
         self.others = if last.is_some() { self.others.in_next_window() } else { Others::default() };
         self.window =
-            Some(Window { began: now, ends, seen: None, spent: self.outstanding, spent_urgently: 0, looks: 0 });
+            Some(Window { began: now, ends, seen: None, spent: self.outstanding, restraint: Restraint::default() });
+    }
+
+    fn awaits_scouts(&mut self, now: Duration) -> bool {
+        let stale = self.last_report.is_none_or(|at| now > at + STALE);
+        let scouting = stale && now < *self.scouting_since.get_or_insert(now) + SCOUTING;
+        scouting && f64::from(self.outstanding) >= self.part(LAST).clamp(FEWEST_SCOUTS, MOST_SCOUTS)
+    }
+
+    /// The part of the allowance that new shards may have spent already. A few scouts may go into it, and one more
+    /// each second, since they can be slow.
+    fn in_doubt(&self, now: Duration) -> f64 {
+        let scouts = |since| FEWEST_SCOUTS + now.saturating_sub(since).div_duration_f64(SCOUTING).floor();
+        let gain = self.holding.gain().filter(|gain| f64::from(self.outstanding) >= scouts(gain.at));
+        gain.map_or(0.0, |gain| gain.share * f64::from(self.limit))
+    }
+
+    fn wants_news(&self, now: Duration) -> bool {
+        self.outstanding == 0 && (self.lacks_news(now) || self.others.await_reading(self.elapsed(now), self.limit))
     }
 
     /// So many calls, rounded down.
@@ -275,7 +302,15 @@ impl Bucket {
             seen.is_some_and(|seen| self.room(seen.remaining, share) - self.held_back(now) > self.part(PLENTY));
         let share = if is_plentiful && priority != Priority::Background { share.max(LEAST_SHARE) } else { share };
         let open = OPEN_AT_ONCE + OPEN_PER_STEP * STEPS * self.step_began(now);
-        (f64::from(self.limit) * open * share * (1.0 - priority.reserve())).max(1.0)
+        ((f64::from(self.limit) * share - self.carried(priority, now)) * open * (1.0 - priority.reserve())).max(1.0)
+    }
+
+    /// Nobody holds a turn for a list, so their counter is true, and urgent ones may go by it, one at a time. They
+    /// must: a new owner lists what it takes over, whatever the old one has spent.
+    fn carried(&self, priority: Priority, now: Duration) -> f64 {
+        let carried = self.open_window(now).map_or(0.0, |_| self.holding.carried());
+        let goes_by_counter = self.class == RateClass::List && priority.is_urgent() && self.outstanding == 0;
+        if goes_by_counter && f64::from(self.remaining(now)) > self.part(SCARCE) { carried.min(0.0) } else { carried }
     }
 }
 

@@ -40,7 +40,7 @@ struct Shared {
     client: linode::Client,
     retry: Retry,
     ownership: Arc<Ownership>,
-    /// Changed by the rate-limit actor alone.
+    /// Spent by the rate-limit actor alone.
     buckets: Mutex<BTreeMap<RateClass, Bucket>>,
     began: Instant,
     connections: Semaphore,
@@ -55,8 +55,13 @@ impl Shared {
         if share * (Shard::COUNT as f64) < 1.0 { 0.5 } else { share }
     }
 
+    /// Brings the bucket up to date on the shards first. The gauges do that for an idle replica.
     fn with_bucket<T>(&self, class: RateClass, act: impl FnOnce(&mut Bucket, Duration) -> T) -> T {
-        act(lock(&self.buckets).entry(class).or_insert_with(|| Bucket::new(class)), self.began.elapsed())
+        let (held, now) = (self.ownership.share(), self.began.elapsed());
+        let mut buckets = lock(&self.buckets);
+        let bucket = buckets.entry(class).or_insert_with(|| Bucket::new(class));
+        bucket.hold(held, now);
+        act(bucket, now)
     }
 }
 

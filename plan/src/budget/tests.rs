@@ -1,88 +1,4 @@
-use super::*;
-
-const TICK: Duration = Duration::from_millis(50);
-const WINDOWS: usize = 10;
-
-/// A fleet and a steady neighbour on one limit, whose windows open with their first call.
-#[derive(Clone, Debug)]
-struct Scene {
-    class: RateClass,
-    length: Duration,
-    /// Each replica's share, and the part of the limit that it would like to spend in a window.
-    fleet: Vec<(f64, f64)>,
-    priority: Priority,
-    /// The neighbour's part of the limit, and when it begins.
-    neighbour: (f64, Duration),
-    /// When the fleet gets further work, and how many calls that is.
-    bursts: Vec<(Duration, f64)>,
-    headers: bool,
-}
-
-/// One window's calls, as parts of the limit.
-#[derive(Clone, Copy, Debug, Default)]
-struct Tally {
-    fleet: f64,
-    refused: f64,
-    /// When the fleet made its last.
-    last: Duration,
-}
-
-impl Scene {
-    fn new(class: RateClass, shares: &[f64], priority: Priority) -> Self {
-        let fleet = shares.iter().map(|share| (*share, 100.0)).collect();
-        Self {
-            class,
-            length: class.published().1,
-            fleet,
-            priority,
-            neighbour: (0.0, Duration::ZERO),
-            bursts: Vec::new(),
-            headers: true,
-        }
-    }
-
-    fn run(&self) -> Vec<Tally> {
-        let (operation, limit) = (linode::profile().operation, self.class.published().0);
-        let mut replicas: Vec<_> = self.fleet.iter().map(|_| (Bucket::new(self.class), Vec::new(), 0.0)).collect();
-        let (mut tallies, mut ends, mut used, mut neighbour_due) = (Vec::<Tally>::new(), Duration::ZERO, 0, 0.0);
-        let per_tick = f64::from(limit) * TICK.div_duration_f64(self.length);
-        for now in (3..).map(|tick| TICK * tick).take_while(|now| *now < self.length * (WINDOWS as u32 + 1)) {
-            let mut call = |is_fleet: bool| {
-                if now >= ends {
-                    (ends, used) = (now + self.length, 0);
-                    tallies.push(Tally::default());
-                }
-                used += 1;
-                let tally = tallies.last_mut().unwrap();
-                tally.fleet += f64::from(is_fleet) / f64::from(limit);
-                tally.last = if is_fleet { now } else { tally.last };
-                tally.refused += f64::from(used > limit) / f64::from(limit);
-                // The headers are in whole seconds.
-                let reset_in = Duration::from_secs((ends - now).as_secs_f64().ceil() as u64);
-                let reset = ends.as_secs_f64().ceil() as u64;
-                (now + TICK * 2, RateReport { limit, remaining: limit.saturating_sub(used), reset, reset_in })
-            };
-            neighbour_due += if now >= self.neighbour.1 { self.neighbour.0 * per_tick } else { 0.0 };
-            while neighbour_due >= 1.0 {
-                neighbour_due -= 1.0;
-                call(false);
-            }
-            for ((bucket, replies, due), (share, wish)) in replicas.iter_mut().zip(&self.fleet) {
-                for (_, report) in replies.extract_if(.., |(arrives, _)| *arrives <= now) {
-                    bucket.finish(operation, self.headers.then_some(report), *share, now);
-                }
-                *due += if *due < 64.0 { wish * per_tick } else { 0.0 };
-                *due += self.bursts.iter().filter(|(at, _)| *at == now).map(|(_, calls)| calls * share).sum::<f64>();
-                while *due >= 1.0 && replies.len() < 64 && bucket.take(operation, self.priority, *share, now) {
-                    *due -= 1.0;
-                    replies.push(call(true));
-                }
-            }
-        }
-        tallies.truncate(WINDOWS);
-        tallies
-    }
-}
+use super::{scene::*, *};
 
 const CLASSES: [RateClass; 2] = [RateClass::Default, RateClass::List];
 const FLEETS: [&[f64]; 5] = [&[1.0], &[0.33, 0.33, 0.34], &[0.2; 5], &[0.64, 0.344, 0.016], &[0.0625; 16]];
@@ -109,14 +25,53 @@ fn a_neighbour_that_spends_half_is_left_its_half_however_unevenly_replicas_work(
         let mut scene = Scene::new(CLASSES[pick(0, 2)], FLEETS[pick(1, 4)], Priority::Edit);
         scene.length /= [1, 3][pick(2, 2)];
         scene.neighbour = (0.5, scene.length * pick(3, 10) as u32 / 10);
-        for (salt, (share, wish)) in (4..).zip(&mut scene.fleet) {
-            *wish = *share * [0.7, 1.0, 2.0, 5.0, 100.0][pick(salt, 5)];
+        for (salt, member) in (4..).zip(&mut scene.fleet) {
+            member.wish = member.shares[0].1 * [0.7, 1.0, 2.0, 5.0, 100.0][pick(salt, 5)];
         }
         let tallies = scene.run();
         assert!(tallies[2..].iter().all(|it| it.fleet >= 0.37), "{scene:?}: {tallies:?}");
         // One list is half a per cent of its limit, and a rare window loses one.
         let refused = tallies[2..].iter().map(|it| it.refused).sum::<f64>() / tallies[2..].len() as f64;
         assert!(refused < 0.01 * scene.neighbour.0, "{scene:?}: {tallies:?}");
+    }
+}
+
+/// The shares before and after: a cold start, a replica more, a replica less, and one replaced.
+const HANDOVERS: [&[(f64, f64)]; 5] = [
+    &[(1.0, 0.34), (0.0, 0.33), (0.0, 0.33)],
+    &[(1.0, 0.2), (0.0, 0.2), (0.0, 0.2), (0.0, 0.2), (0.0, 0.2)],
+    &[(0.5, 0.34), (0.5, 0.33), (0.0, 0.33)],
+    &[(0.34, 0.0), (0.33, 0.5), (0.33, 0.5)],
+    &[(0.34, 0.0), (0.33, 0.33), (0.33, 0.33), (0.0, 0.34)],
+];
+
+/// Shards move in `waves` within the first two windows, while replicas hold their turns for up to 5 s.
+fn handover(seed: u64) -> Scene {
+    let pick = |salt: u64, among: u32| (crate::hash::mix(seed << 8, salt) % u64::from(among)) as u32;
+    let (shares, begins, waves) = (HANDOVERS[pick(0, 5) as usize], TICK * pick(1, 2400), 1 + pick(2, 4));
+    let member = |(salt, (before, after)): (u64, &(f64, f64))| {
+        let lag = if after > before { TICK * pick(salt, 20) } else { Duration::ZERO };
+        let wave = |n: u32| (begins + TICK * 20 * n + lag, before + (after - before) * f64::from(n) / f64::from(waves));
+        let shares = [(Duration::ZERO, *before)].into_iter().chain((1..=waves).map(wave)).collect();
+        Member {
+            shares,
+            wish: before.max(*after) * [1.0, 2.0, 3.0, 100.0][pick(3, 4) as usize],
+            reads_for: TICK * pick(salt + 10, 100),
+        }
+    };
+    Scene {
+        windows: 3,
+        fleet: (4..).zip(shares).map(member).collect(),
+        ..Scene::new(RateClass::Default, &[], Priority::Join)
+    }
+}
+
+#[test]
+fn shards_that_move_in_a_busy_window_bring_what_is_left_of_their_part_and_no_more() {
+    for seed in 0..300 {
+        let scene = handover(seed);
+        let tallies = scene.run();
+        assert!(tallies.iter().all(|it| it.refused == 0.0 && it.fleet >= 0.7), "{scene:?}: {tallies:?}");
     }
 }
 
@@ -132,7 +87,7 @@ fn a_fleet_that_gets_no_headers_keeps_to_the_published_limit() {
 fn time_for_a_fan_out_after(earlier: f64, neighbour: f64) -> (Duration, f64) {
     let (first, second) = (Duration::from_secs(7), Duration::from_secs(80));
     let mut scene = Scene::new(RateClass::Default, FLEETS[1], Priority::FanOut);
-    scene.fleet.iter_mut().for_each(|(_, wish)| *wish = 0.0);
+    scene.fleet.iter_mut().for_each(|member| member.wish = 0.0);
     let tallies =
         Scene { bursts: vec![(first, earlier), (second, 1000.0)], neighbour: (neighbour, Duration::ZERO), ..scene }
             .run();
@@ -187,6 +142,30 @@ fn a_replica_with_one_shard_can_list_a_large_account_while_lists_are_plentiful()
     assert_eq!(lists_with_one_shard(Priority::Join, 90), 10);
     assert_eq!(lists_with_one_shard(Priority::Join, 120), 2);
     assert_eq!(lists_with_one_shard(Priority::Background, 20), 2);
+}
+
+/// How many lists a replica may make with a third of the shards from a peer that has made 150.
+fn lists_after_a_handover(priority: Priority) -> u32 {
+    let (mut bucket, operation) = (Bucket::new(RateClass::List), linode::vpcs::list().page(1).operation);
+    let (share, now, mut made) = (0.33, Duration::from_secs(10), 0);
+    bucket.hold(share, now);
+    loop {
+        let taken = (0..64).filter(|_| bucket.take(operation, priority, share, now)).count();
+        if taken == 0 {
+            return made;
+        }
+        for _ in 0..taken {
+            made += 1;
+            let report = RateReport { limit: 200, remaining: 50 - made, reset: 65, reset_in: Duration::from_secs(55) };
+            bucket.finish(operation, Some(report), share, now);
+        }
+    }
+}
+
+#[test]
+fn a_new_owner_may_list_beyond_its_part_for_edits_but_not_for_checks() {
+    assert_eq!(lists_after_a_handover(Priority::Edit), 30);
+    assert_eq!(lists_after_a_handover(Priority::Background), 10);
 }
 
 #[test]
