@@ -1,11 +1,11 @@
 //! VPC routes.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::{Result, ensure};
 use sandbox::{
     NewInstance, World,
-    simulator::{Fault, Id, When},
+    simulator::{Fault, Id, RateLimits, When},
     world::{
         Launch,
         nodes::{condition, is_routed},
@@ -133,4 +133,54 @@ async fn a_new_allocator_avoids_a_leftover_and_a_new_subnet_is_seen_at_once() ->
     let subnet = world.cloud.add_subnet("k8s", "second", "172.16.0.0/24")?.id;
     world.join(NewInstance::new("second").in_subnet(subnet)).await?;
     world.await_nodes().await.map(drop)
+}
+
+#[tokio::test]
+async fn replicas_that_join_in_a_busy_window_share_what_is_left_of_it() -> Result<()> {
+    let world = support::world().await?;
+    let (cloud, subnet) = (&world.cloud, world.add_cluster_subnet()?);
+    let join_all = async |numbers: Range<usize>| {
+        for n in numbers {
+            let instance = NewInstance::new(format!("node-{n}")).in_subnet(subnet);
+            join(&world, instance, &format!("10.192.{n}.0/24"), &[]).await?;
+        }
+        anyhow::Ok(())
+    };
+    let mut limits = RateLimits::generous();
+    limits.default.calls = 100;
+    cloud.set_rate_limits(Some(limits));
+    let launch = Launch::new().flags(&FLAGS[1..]);
+    join_all(0..60).await?;
+    world.launch(&launch)?;
+    await_routed(&world).await?;
+    world.launch(&launch)?;
+    world.launch(&launch)?;
+    world.await_spread().await?;
+
+    // Turns are held during these reads, where no peer can see them.
+    cloud.inject(When::call("GET", "/vpcs/*/ips").always(), Fault::Delay(Duration::from_millis(1500)));
+    join_all(60..180).await?;
+    world.until("most of the window is used", async || Ok(cloud.writes_since(0).len() >= 80)).await?;
+    let none_is_refused = async || Ok(cloud.calls().iter().all(|call| call.status != Some(429)));
+    world.throughout(Duration::from_secs(5), "no call is refused", none_is_refused).await
+}
+
+#[tokio::test]
+async fn a_node_has_a_route_actor_only_once_it_has_a_pod_cidr() -> Result<()> {
+    let world = support::world().await?;
+    let subnet = world.add_cluster_subnet()?;
+    let member = |label: &str| NewInstance::new(label).in_subnet(subnet);
+    let room_for_one = ["--allocate-node-cidrs", "--disable-ipv6-node-cidr-allocation", "--cluster-cidr=10.192.0.0/24"];
+    let replica = world.launch(&Launch::new().flags(&FLAGS[..3]).flags(room_for_one).serving())?;
+    let first = world.join(member("first")).await?.id;
+    await_ranges(&world, first, &["10.192.0.0/24"]).await?;
+
+    let second = world.join(member("second")).await?.id;
+    world.await_nodes().await?;
+    world.await_quiet(Duration::from_secs(1)).await?;
+    let has_one = async || Ok(replica.metrics().await?.sum("linode_ccm_actors", &[("kind", "route")]) == Some(1.0));
+    world.until("only the routed Node has a route actor", has_one).await?;
+
+    world.delete_node("first").await?;
+    await_ranges(&world, second, &["10.192.0.0/24"]).await
 }

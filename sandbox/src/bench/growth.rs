@@ -11,8 +11,16 @@ use super::{Options, rising};
 
 /// A run that the limits would allow in less is bound by latency and by starting up.
 const SHORTEST_BOUND: Duration = Duration::from_secs(3);
-/// For so many Nodes, the seconds to initialise and to route them, and a replica's MiB have bounds of their own.
-const LARGE: (usize, [f64; 3]) = (5000, [30.0, 200.0, 60.0]);
+/// So many Nodes have bounds of their own.
+const LARGE: usize = 5000;
+const LARGE_BOUNDS: Bounds = Bounds { initialised_s: Some(30.0), done_s: Some(200.0), replica_mib: Some(60.0) };
+
+#[derive(Clone, Copy, Default)]
+struct Bounds {
+    initialised_s: Option<f64>,
+    done_s: Option<f64>,
+    replica_mib: Option<f64>,
+}
 
 struct Cost {
     objects: usize,
@@ -27,11 +35,11 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
     for nodes in rising(&options.growth_nodes) {
         let rig = Rig::open(options).await?;
         rig.add_nodes(nodes).await?;
-        let bounds = LARGE.1.map(|most| (options.is_standard() && nodes == LARGE.0).then_some(most));
+        let bounds = if options.is_standard() && nodes == LARGE { LARGE_BOUNDS } else { Bounds::default() };
         let began = Instant::now();
         rig.start(options.replicas, Rig::launch())?;
         let initialised = rig.await_initialised(nodes).await? - began;
-        findings.claim(&format!("nodes_{nodes}_initialised_s"), initialised, bounds[0].map(AtMost));
+        findings.claim(&format!("nodes_{nodes}_initialised_s"), initialised, bounds.initialised_s.map(AtMost));
         let took = rig.await_routed(nodes).await? - began;
         let cost = Cost {
             objects: nodes,
@@ -40,7 +48,7 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
             memory_mib: rig.peak_memory_mib(),
             calls: rig.calls_since(0),
         };
-        record(findings, "nodes", &rig, &cost, [bounds[1], bounds[2]]);
+        record(findings, "nodes", &rig, &cost, bounds);
         costs.push(cost);
     }
     compare(findings, "nodes", &costs);
@@ -56,22 +64,22 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
         let took = rig.await_served(services).await? - began;
         let (cpu, calls) = (rig.cpu_time_since(cpu), rig.calls_since(mark));
         let cost = Cost { objects: services, took, cpu, memory_mib: rig.peak_memory_mib(), calls };
-        record(findings, "services", &rig, &cost, [None; 2]);
+        record(findings, "services", &rig, &cost, Bounds::default());
         costs.push(cost);
     }
     compare(findings, "services", &costs);
     Ok(())
 }
 
-fn record(findings: &mut Findings, kind: &str, rig: &Rig, cost: &Cost, [most_s, most_mib]: [Option<f64>; 2]) {
+fn record(findings: &mut Findings, kind: &str, rig: &Rig, cost: &Cost, bounds: Bounds) {
     let name = |figure| format!("{kind}_{}_{figure}", cost.objects);
     // An object needs one write, and this is how long those take at the limit's sustained rate.
     let limit = rig.options.limits().default;
     let allowed = limit.window.mul_f64(cost.objects as f64 / f64::from(limit.calls));
-    let most_s = most_s.or((allowed >= SHORTEST_BOUND).then_some(1.5 * allowed.as_secs_f64()));
+    let most_s = bounds.done_s.or((allowed >= SHORTEST_BOUND).then_some(1.5 * allowed.as_secs_f64()));
     findings.claim(&name("done_s"), cost.took, most_s.map(AtMost));
     findings.note(&name("cpu_s"), cost.cpu);
-    findings.claim(&name("peak_replica_mib"), cost.memory_mib, most_mib.map(AtMost));
+    findings.claim(&name("peak_replica_mib"), cost.memory_mib, bounds.replica_mib.map(AtMost));
     findings.note(&name("calls"), cost.calls);
     findings.claim(&name("calls_refused_429"), rig.refused_calls(), AtMost(0.0));
 }

@@ -1,9 +1,14 @@
 //! Which Nodes are backends.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Api, api::Patch};
-use sandbox::{NewInstance, simulator::Switches};
+use sandbox::{
+    NewInstance,
+    simulator::{Fault, Switches, When},
+};
 
 use super::*;
 
@@ -38,6 +43,30 @@ async fn backends_follow_nodes_keep_their_ids_and_never_all_go() -> Result<()> {
             .map(|it| it.id)
             .eq([first.configs[0].backends[0].id])
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_that_leaves_during_the_wait_for_a_list_never_becomes_a_backend() -> Result<()> {
+    let (world, former) = running(&alone(&[])).await?;
+    serve(&world, "web", &[80], &[]).await?;
+    await_reason(&world, "web", "Ready").await?;
+    former.kill();
+    let brief = world.cloud.add_instance("brief")?;
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "192.168.200.9"}]});
+    let spec = json!({"providerID": brief.provider_id(), "taints": []});
+    world.register_node("brief", json!({"spec": spec, "status": status})).await?;
+
+    let (mark, list) =
+        (world.cloud.mark(), world.cloud.inject(When::call("GET", "/nodebalancers/*/configs"), Fault::Hold));
+    let replica = world.launch(&alone(&[]).serving())?;
+    world.until("the Service waits for its configs", async || Ok(list.hits() == 1)).await?;
+    world.delete_node("brief").await?;
+    let has_two = async || Ok(replica.metrics().await?.sum("linode_ccm_actors", &[("kind", "node")]) == Some(2.0));
+    world.until("the replica has seen the Node go", has_two).await?;
+    list.release();
+    world.await_quiet(Duration::from_secs(2)).await?;
+    assert!(world.cloud.writes_since(mark).is_empty(), "{:#?}", world.cloud.writes_since(mark));
     Ok(())
 }
 
