@@ -1,7 +1,5 @@
 //! Which Nodes are backends.
 
-use std::time::Duration;
-
 use anyhow::ensure;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Api, api::Patch};
@@ -52,21 +50,24 @@ async fn a_node_that_leaves_during_the_wait_for_a_list_never_becomes_a_backend()
     serve(&world, "web", &[80], &[]).await?;
     await_reason(&world, "web", "Ready").await?;
     former.kill();
+    // To remove this one, the successor needs the ids of the backends.
+    world.delete_node("node-2").await?;
     let brief = world.cloud.add_instance("brief")?;
     let status = json!({"addresses": [{"type": "InternalIP", "address": "192.168.200.9"}]});
     let spec = json!({"providerID": brief.provider_id(), "taints": []});
     world.register_node("brief", json!({"spec": spec, "status": status})).await?;
 
-    let (mark, list) =
-        (world.cloud.mark(), world.cloud.inject(When::call("GET", "/nodebalancers/*/configs"), Fault::Hold));
+    let mark = world.cloud.mark();
+    let list = world.cloud.inject(When::call("GET", "/nodebalancers/*/configs/*/nodes"), Fault::Hold);
     let replica = world.launch(&alone(&[]).serving())?;
-    world.until("the Service waits for its configs", async || Ok(list.hits() == 1)).await?;
+    world.until("the Service waits for its backends", async || Ok(list.hits() == 1)).await?;
     world.delete_node("brief").await?;
-    let has_two = async || Ok(replica.metrics().await?.sum("linode_ccm_actors", &[("kind", "node")]) == Some(2.0));
-    world.until("the replica has seen the Node go", has_two).await?;
+    let has_one = async || Ok(replica.metrics().await?.sum("linode_ccm_actors", &[("kind", "node")]) == Some(1.0));
+    world.until("the replica has seen the Node go", has_one).await?;
     list.release();
-    world.await_quiet(Duration::from_secs(2)).await?;
-    assert!(world.cloud.writes_since(mark).is_empty(), "{:#?}", world.cloud.writes_since(mark));
+    await_backends(&world, "web", &["node-1"]).await?;
+    let writes = world.cloud.writes_since(mark);
+    ensure!(writes.len() == 1, "only the removal is due: {writes:#?}");
     Ok(())
 }
 
