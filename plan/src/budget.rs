@@ -146,11 +146,11 @@ impl Bucket {
 
     /// The time between calls that this replica's allowance can keep up until the window ends.
     pub fn pace(&self, share: f64, now: Duration) -> Duration {
-        let (spent, left) = self.open_window(now).map_or((0, self.length), |it| (it.spent, it.ends - now));
-        left.div_f64((self.allowance(Priority::Join, share, now) - f64::from(spent)).max(1.0))
+        let (spent, left) = self.open_window(now).map_or((0.0, self.length), |it| (self.spent(), it.ends - now));
+        left.div_f64((self.allowance(Priority::Join, share, now) - spent).max(1.0))
     }
 
-    /// Takes one call if it may go now. [`Self::finish`] or [`Self::refund`] must follow.
+    /// Takes one call if it may go now. [`Self::finish`], [`Self::fail`] or [`Self::refund`] must follow.
     pub fn take(&mut self, operation: Operation, priority: Priority, share: f64, now: Duration) -> bool {
         if self.open_window(now).is_none() {
             self.roll(now, now + self.length);
@@ -162,7 +162,7 @@ impl Bucket {
         let remaining = self.remaining(now).min(own.map_or(u32::MAX, |seen| seen.remaining));
         let room = self.room(remaining, share.max(0.125)) - self.part(priority.reserve().max(LAST));
         let allowance = self.allowance(priority, share, now);
-        let next = f64::from(self.window.as_ref().map_or(0, |window| window.spent) + 1);
+        let next = self.spent() + 1.0;
         if room < 1.0 || next > allowance - self.in_doubt(now) {
             return false;
         }
@@ -172,8 +172,9 @@ impl Bucket {
         let is_held =
             room - held_back < 1.0 || next > allowance * (1.0 - held_back / f64::from(self.limit)) / OPEN_AT_ONCE;
         let looks = self.wants_news(now).then(|| most_looks(self.limit, share, self.elapsed(now)));
+        let claim = Claim { priority, allowance: allowance + self.holding.shed(), is_held, looks };
         let Some(window) = &mut self.window else { return false };
-        let may_go = window.restraint.admit(Claim { priority, allowance, is_held, looks });
+        let may_go = window.restraint.admit(claim);
         window.spent += u32::from(may_go);
         self.outstanding += u32::from(may_go);
         may_go
@@ -191,6 +192,11 @@ impl Bucket {
         if let Some(window) = &mut self.window {
             window.spent = window.spent.saturating_sub(1);
         }
+    }
+
+    /// The call failed without a report, so it counts but tells nothing.
+    pub fn fail(&mut self) {
+        self.outstanding = self.outstanding.saturating_sub(1);
     }
 
     pub fn pause(&mut self, until: Duration) {
@@ -226,6 +232,11 @@ impl Bucket {
         self.holding.settle(earliest_start, used, answered);
         let [used, own] = [used, answered].map(|calls| f64::from(calls) / f64::from(self.limit));
         self.others.see(Reading { elapsed: self.elapsed(now), used, own }, self.limit);
+    }
+
+    /// This replica's calls for the shards that it still holds.
+    fn spent(&self) -> f64 {
+        f64::from(self.window.as_ref().map_or(0, |window| window.spent)) - self.holding.shed()
     }
 
     /// The part of the window that has passed.
@@ -302,15 +313,15 @@ impl Bucket {
             seen.is_some_and(|seen| self.room(seen.remaining, share) - self.held_back(now) > self.part(PLENTY));
         let share = if is_plentiful && priority != Priority::Background { share.max(LEAST_SHARE) } else { share };
         let open = OPEN_AT_ONCE + OPEN_PER_STEP * STEPS * self.step_began(now);
-        ((f64::from(self.limit) * share - self.carried(priority, now)) * open * (1.0 - priority.reserve())).max(1.0)
+        ((f64::from(self.limit) * share - self.brought(priority, now)) * open * (1.0 - priority.reserve())).max(1.0)
     }
 
     /// Nobody holds a turn for a list, so their counter is true, and urgent ones may go by it, one at a time. They
     /// must: a new owner lists what it takes over, whatever the old one has spent.
-    fn carried(&self, priority: Priority, now: Duration) -> f64 {
-        let carried = self.open_window(now).map_or(0.0, |_| self.holding.carried());
+    fn brought(&self, priority: Priority, now: Duration) -> f64 {
         let goes_by_counter = self.class == RateClass::List && priority.is_urgent() && self.outstanding == 0;
-        if goes_by_counter && f64::from(self.remaining(now)) > self.part(SCARCE) { carried.min(0.0) } else { carried }
+        let is_waived = goes_by_counter && f64::from(self.remaining(now)) > self.part(SCARCE);
+        if is_waived || self.open_window(now).is_none() { 0.0 } else { self.holding.brought() }
     }
 }
 

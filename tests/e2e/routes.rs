@@ -154,11 +154,13 @@ async fn replicas_that_join_in_a_busy_window_share_what_is_left_of_it() -> Resul
     world.launch(&launch)?;
     await_routed(&world).await?;
     world.launch(&launch)?;
-    world.launch(&launch)?;
+    let newcomer = world.launch(&launch)?;
     world.await_spread().await?;
 
     // Turns are held during these reads, where no peer can see them.
     cloud.inject(When::call("GET", "/vpcs/*/ips").always(), Fault::Delay(Duration::from_millis(1500)));
+    // A call without a reply tells a new owner nothing about the window.
+    cloud.inject(When::write().token(newcomer.token()), Fault::Cut);
     join_all(60..180).await?;
     world.until("most of the window is used", async || Ok(cloud.writes_since(0).len() >= 80)).await?;
     let none_is_refused = async || Ok(cloud.calls().iter().all(|call| call.status != Some(429)));

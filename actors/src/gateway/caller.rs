@@ -157,8 +157,8 @@ async fn send<T: DeserializeOwned>(
 
     let error = result.as_ref().err();
     let throttled = error.and_then(linode::Error::refusal).filter(|refusal| refusal.status == 429);
-    turn.outcome =
-        Outcome::Sent { report: rate, pause: throttled.map(|it| it.retry_after.unwrap_or(PAUSE_WITHOUT_ADVICE)) };
+    let pause = throttled.map(|it| it.retry_after.unwrap_or(PAUSE_WITHOUT_ADVICE));
+    turn.outcome = Outcome::Sent { report: rate, failed: error.is_some(), pause };
     if let Some(write) = write.filter(|_| error.is_some_and(linode::Error::may_land_late)) {
         write.lost();
     }

@@ -29,7 +29,7 @@ pub struct Turn {
 #[derive(Clone, Copy)]
 pub(super) enum Outcome {
     Unused,
-    Sent { report: Option<RateReport>, pause: Option<Duration> },
+    Sent { report: Option<RateReport>, failed: bool, pause: Option<Duration> },
 }
 
 impl Drop for Turn {
@@ -145,8 +145,12 @@ impl Handler<Done> for Queue {
         let share = self.shared.share();
         self.shared.with_bucket(operation.class, |bucket, now| match outcome {
             Outcome::Unused => bucket.refund(),
-            Outcome::Sent { report, pause } => {
-                bucket.finish(operation, report, share, now);
+            Outcome::Sent { report, failed, pause } => {
+                if failed && report.is_none() {
+                    bucket.fail();
+                } else {
+                    bucket.finish(operation, report, share, now);
+                }
                 bucket.pause(now + pause.unwrap_or_default());
             }
         });

@@ -22,8 +22,14 @@ pub(super) struct Gain {
 }
 
 impl Holding {
-    pub fn carried(&self) -> f64 {
-        self.carried
+    /// Calls that others made for shards that came, on balance.
+    pub fn brought(&self) -> f64 {
+        self.carried.max(0.0)
+    }
+
+    /// Calls that this replica made for shards that went, on balance.
+    pub fn shed(&self) -> f64 {
+        (-self.carried).max(0.0)
     }
 
     pub fn gain(&self) -> Option<Gain> {

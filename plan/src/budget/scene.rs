@@ -31,6 +31,8 @@ pub struct Member {
     pub wish: f64,
     /// How long it reads between getting a turn and using it, as a route actor does.
     pub reads_for: Duration,
+    /// How many calls in a row get no reply, each time it has gained shards.
+    pub loses: u32,
 }
 
 /// One window's calls, as parts of the limit.
@@ -49,12 +51,17 @@ struct Replica {
     /// When each turn will be used.
     reserved: VecDeque<Duration>,
     replies: Vec<(Duration, RateReport)>,
+    lost_since_gain: u32,
 }
 
 impl Scene {
     pub fn new(class: RateClass, shares: &[f64], priority: Priority) -> Self {
-        let member =
-            |share: &f64| Member { shares: vec![(Duration::ZERO, *share)], wish: 100.0, reads_for: Duration::ZERO };
+        let member = |share: &f64| Member {
+            shares: vec![(Duration::ZERO, *share)],
+            wish: 100.0,
+            reads_for: Duration::ZERO,
+            loses: 0,
+        };
         Self {
             class,
             length: class.published().1,
@@ -96,7 +103,12 @@ impl Scene {
             for (it, member) in replicas.iter_mut().zip(&self.fleet) {
                 it.hold(member.shares.iter().rfind(|(from, _)| *from <= now).map_or(0.0, |(_, share)| *share), now);
                 for (_, report) in it.replies.extract_if(.., |(arrives, _)| *arrives <= now) {
-                    it.bucket.finish(operation, self.headers.then_some(report), it.share, now);
+                    if it.lost_since_gain < member.loses {
+                        it.lost_since_gain += 1;
+                        it.bucket.fail();
+                    } else {
+                        it.bucket.finish(operation, self.headers.then_some(report), it.share, now);
+                    }
                 }
                 it.due += if it.due < 64.0 { member.wish * per_tick } else { 0.0 };
                 it.due +=
@@ -122,7 +134,14 @@ impl Scene {
 
 impl Replica {
     fn new(class: RateClass) -> Self {
-        Self { bucket: Bucket::new(class), share: 0.0, due: 0.0, reserved: VecDeque::new(), replies: Vec::new() }
+        Self {
+            bucket: Bucket::new(class),
+            share: 0.0,
+            due: 0.0,
+            reserved: VecDeque::new(),
+            replies: Vec::new(),
+            lost_since_gain: 0,
+        }
     }
 
     /// The actors of shards that go give their turns back.
@@ -130,6 +149,8 @@ impl Replica {
         if share < self.share {
             let kept = (self.reserved.len() as f64 * share / self.share) as usize;
             self.reserved.drain(kept..).for_each(|_| self.bucket.refund());
+        } else if share > self.share {
+            self.lost_since_gain = 0;
         }
         self.share = share;
         self.bucket.hold(share, now);

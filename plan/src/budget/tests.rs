@@ -57,6 +57,7 @@ fn handover(seed: u64) -> Scene {
             shares,
             wish: before.max(*after) * [1.0, 2.0, 3.0, 100.0][pick(3, 4) as usize],
             reads_for: TICK * pick(salt + 10, 100),
+            loses: [0, 0, 1, 4][pick(salt + 20, 4) as usize],
         }
     };
     Scene {
@@ -72,6 +73,27 @@ fn shards_that_move_in_a_busy_window_bring_what_is_left_of_their_part_and_no_mor
         let scene = handover(seed);
         let tallies = scene.run();
         assert!(tallies.iter().all(|it| it.refused == 0.0 && it.fleet >= 0.7), "{scene:?}: {tallies:?}");
+    }
+}
+
+#[test]
+fn the_shards_that_stay_keep_their_reserve_for_edits() {
+    for kept in [0.2, 0.33, 0.5] {
+        let (mut bucket, operation) = (Bucket::new(RateClass::Default), linode::profile().operation);
+        let (now, mut remaining) = (Duration::ZERO, 1600);
+        let mut spend_all = |priority, share| {
+            bucket.hold(share, now);
+            let before = remaining;
+            while bucket.take(operation, priority, share, now) {
+                remaining -= 1;
+                let report = RateReport { limit: 1600, remaining, reset: 60, reset_in: Duration::from_secs(60) };
+                bucket.finish(operation, Some(report), share, now);
+            }
+            f64::from(before - remaining)
+        };
+        assert_eq!(spend_all(Priority::FanOut, 1.0), 1224.0);
+        let edits = spend_all(Priority::Edit, kept);
+        assert!((edits - 136.0 * kept).abs() <= 1.0, "{edits} edits with {kept} of the shards");
     }
 }
 
