@@ -29,6 +29,7 @@ pub struct Context {
     pub nodes: Store<Node>,
     pub services: Store<Service>,
     pub(crate) balancing: service::Common,
+    pub(crate) arrivals: std::sync::Mutex<crate::node::Arrivals>,
     /// Shared by the route actors.
     pub(crate) routes: std::sync::Mutex<plan::route::Ledger>,
     began: Instant,
@@ -53,6 +54,7 @@ impl Context {
             nodes: Store::default(),
             services: Store::default(),
             balancing: service::Common::default(),
+            arrivals: Default::default(),
             routes: Default::default(),
             began: Instant::now(),
             config,

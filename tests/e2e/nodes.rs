@@ -8,7 +8,7 @@ use sandbox::{
     NewInstance, World,
     simulator::{Fault, When},
     world::{
-        Launch,
+        Launch, Replica,
         nodes::{addresses, has_taint, is_initialized, provider_id},
     },
 };
@@ -128,5 +128,50 @@ async fn nodes_follow_their_linodes_and_go_only_when_those_are_surely_gone() -> 
     world.until("the Node with a noted id is gone", async || Ok(!exists(&world, "k3s").await?)).await?;
     world.until("the taint is lifted", async || Ok(!has_taint(&world.node("stopped").await?, SHUTDOWN))).await?;
     assert!(exists(&world, "edge").await? && exists(&world, "untagged").await?);
+    Ok(())
+}
+
+/// An owner whose reads hang, the peer that will take over from it, and two names of Nodes for each.
+async fn stalled_owner_and_heir(world: &World) -> Result<[(Replica, Vec<String>); 2]> {
+    let launch = Launch::new().short_leases().flags(["--controllers=*,-service"]);
+    let replicas = [world.launch(&launch)?, world.launch(&launch)?];
+    let ownership = world.await_spread().await?;
+    world.cloud.inject(When::any().token(replicas[0].token()).always(), Fault::Hold);
+    Ok(replicas.map(|replica| {
+        let names = (0..).map(|n| format!("node-{n}")).filter(|name| ownership.of_node(name) == Some(replica.name()));
+        let names = names.take(2).collect();
+        (replica, names)
+    }))
+}
+
+async fn join_and_await(world: &World, name: &str) -> Result<()> {
+    world.join(name).await?;
+    world.until("the Node is initialised", async || Ok(is_initialized(&world.node(name).await?))).await
+}
+
+#[tokio::test]
+async fn waiting_nodes_that_change_hands_need_no_further_listing() -> Result<()> {
+    let world = support::world().await?;
+    let [(owner, waiting), (heir, own)] = stalled_owner_and_heir(&world).await?;
+    world.join_all(waiting.iter().map(String::as_str)).await?;
+    join_and_await(&world, &own[0]).await?;
+
+    world.cloud.inject(When::any().token(heir.token()).always(), Fault::Hold);
+    owner.terminate();
+    world.await_nodes().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_waiting_node_that_changes_hands_is_not_matched_from_a_listing_older_than_itself() -> Result<()> {
+    let world = support::world().await?;
+    let [(owner, waiting), (_heir, own)] = stalled_owner_and_heir(&world).await?;
+    let former = world.cloud.add_instance(NewInstance::new(&waiting[0]))?;
+    join_and_await(&world, &own[0]).await?;
+    world.cloud.remove_instance(former.id)?;
+    let present = world.join(waiting[0].as_str()).await?;
+
+    owner.terminate();
+    world.await_nodes().await?;
+    assert_eq!(provider_id(&world.node(&waiting[0]).await?), Some(&*present.provider_id()));
     Ok(())
 }

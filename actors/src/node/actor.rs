@@ -19,7 +19,7 @@ use crate::{
     Error, OrGone,
     cluster::Versioned,
     delays::Delays,
-    metrics,
+    lock, metrics,
     reconcile::{Cause, Next, Pass, Reconciler, Subject, child_span},
     warned::{Source, Warned},
 };
@@ -161,7 +161,9 @@ impl NodeActor {
             Some(stuck) if stuck.retries < EAGER_RETRIES || ip_changed => Duration::ZERO,
             Some(stuck) => ttl.max(stuck.delay / 2),
             // An older read may show the instance that had this name before.
-            None if self.seen.is_none() && (node.provider_id.is_none() || pass.cause == Cause::Join) => Duration::ZERO,
+            None if self.seen.is_none() && (node.provider_id.is_none() || pass.cause == Cause::Join) => {
+                lock(&pass.context.arrivals).tolerance(node, pass.woken)
+            }
             None if ip_changed && self.due.is_some() => Duration::ZERO,
             None => ttl,
         };

@@ -1,6 +1,7 @@
 //! The Node controller: initialisation, addresses, metadata and lifecycle.
 
 mod actor;
+mod arrivals;
 mod departure;
 mod write;
 
@@ -13,12 +14,14 @@ use plan::{
 };
 use tokio::time::Instant;
 
+pub(crate) use self::arrivals::Arrivals;
 use self::{actor::NodeActor, departure::Fate};
 use crate::{
     Context, Error,
     cluster::Change,
     dispatch::Crew,
     gateway::Priority,
+    lock,
     reconcile::{Cause, Concurrency, Registry},
 };
 
@@ -36,6 +39,7 @@ impl NodeCrew {
     pub fn new(context: &Arc<Context>) -> Self {
         let concurrency = context.config.nodes.concurrency;
         let concurrency = concurrency.map_or(Concurrency::PerPriority(CONCURRENCY), Concurrency::Exactly);
+        context.nodes.all().iter().for_each(|node| lock(&context.arrivals).see(node));
         Self { context: context.clone(), actors: Registry::new(context.clone(), concurrency) }
     }
 }
@@ -49,6 +53,10 @@ impl Crew for NodeCrew {
     }
 
     fn node_changed(&mut self, change: &Change<Node>) {
+        match change {
+            Change::Added(node) | Change::Changed { new: node, .. } => lock(&self.context.arrivals).see(node),
+            Change::Removed(node) => lock(&self.context.arrivals).forget(node),
+        }
         let (node, cause) = match change {
             Change::Added(node) => (node, Some(Cause::Join)),
             Change::Removed(node) => (node, Some(Cause::Repair)),
