@@ -35,11 +35,7 @@ async fn nodes_are_matched_cheaply_and_those_that_are_not_are_told_why() -> Resu
     let by_address = world.cloud.add_instance(member("linode123"))?;
     let private = json!([{"type": "InternalIP", "address": by_address.private[0]}]);
     world.register_node("private", json!({"status": {"addresses": private}})).await?;
-    world.launch(
-        &Launch::new()
-            .flags(["--vpc-names=k8s", "--leader-elect=false", "--controllers=*,-service"])
-            .env("LINODE_INSTANCE_CACHE_TTL", "0"),
-    )?;
+    world.launch(&Launch::new().flags(["--vpc-names=k8s", "--leader-elect=false", "--controllers=*,-service"]))?;
     world.await_nodes().await?;
     assert_eq!(provider_id(&world.node("worker.example.com").await?), Some(&*by_name.provider_id()));
     assert_eq!(provider_id(&world.node("private").await?), Some(&*by_address.provider_id()));
@@ -132,8 +128,9 @@ async fn nodes_follow_their_linodes_and_go_only_when_those_are_surely_gone() -> 
 }
 
 /// An owner whose reads hang, the peer that will take over from it, and two names of Nodes for each.
-async fn stalled_owner_and_heir(world: &World) -> Result<[(Replica, Vec<String>); 2]> {
-    let launch = Launch::new().short_leases().flags(["--controllers=*,-service"]);
+async fn stalled_owner_and_heir(world: &World, cache_ttl: &str) -> Result<[(Replica, Vec<String>); 2]> {
+    let launch =
+        Launch::new().short_leases().flags(["--controllers=*,-service"]).env("LINODE_INSTANCE_CACHE_TTL", cache_ttl);
     let replicas = [world.launch(&launch)?, world.launch(&launch)?];
     let ownership = world.await_spread().await?;
     world.cloud.inject(When::any().token(replicas[0].token()).always(), Fault::Hold);
@@ -152,7 +149,7 @@ async fn join_and_await(world: &World, name: &str) -> Result<()> {
 #[tokio::test]
 async fn waiting_nodes_that_change_hands_need_no_further_listing() -> Result<()> {
     let world = support::world().await?;
-    let [(owner, waiting), (heir, own)] = stalled_owner_and_heir(&world).await?;
+    let [(owner, waiting), (heir, own)] = stalled_owner_and_heir(&world, "600").await?;
     world.join_all(waiting.iter().map(String::as_str)).await?;
     join_and_await(&world, &own[0]).await?;
 
@@ -164,7 +161,7 @@ async fn waiting_nodes_that_change_hands_need_no_further_listing() -> Result<()>
 #[tokio::test]
 async fn a_waiting_node_that_changes_hands_is_not_matched_from_a_listing_older_than_itself() -> Result<()> {
     let world = support::world().await?;
-    let [(owner, waiting), (_heir, own)] = stalled_owner_and_heir(&world).await?;
+    let [(owner, waiting), (_heir, own)] = stalled_owner_and_heir(&world, "600").await?;
     let former = world.cloud.add_instance(NewInstance::new(&waiting[0]))?;
     join_and_await(&world, &own[0]).await?;
     world.cloud.remove_instance(former.id)?;
@@ -173,5 +170,38 @@ async fn a_waiting_node_that_changes_hands_is_not_matched_from_a_listing_older_t
     owner.terminate();
     world.await_nodes().await?;
     assert_eq!(provider_id(&world.node(&waiting[0]).await?), Some(&*present.provider_id()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_waiting_node_that_changes_hands_is_not_matched_from_a_listing_older_than_the_cache_ttl() -> Result<()> {
+    let world = support::world().await?;
+    let [(owner, waiting), (_heir, own)] = stalled_owner_and_heir(&world, "1").await?;
+    let former = world.join(waiting[0].as_str()).await?;
+    join_and_await(&world, &own[0]).await?;
+    world.await_quiet(Duration::from_secs(2)).await?;
+    world.cloud.remove_instance(former.id)?;
+    let present = world.cloud.add_instance(NewInstance::new(&waiting[0]))?;
+
+    owner.terminate();
+    world.await_nodes().await?;
+    assert_eq!(provider_id(&world.node(&waiting[0]).await?), Some(&*present.provider_id()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_ip_that_is_set_before_a_handover_is_judged_by_a_later_read() -> Result<()> {
+    let world = support::world().await?;
+    let [(owner, waiting), (_heir, own)] = stalled_owner_and_heir(&world, "600").await?;
+    let instance = world.join(waiting[0].as_str()).await?;
+    join_and_await(&world, &own[0]).await?;
+    let address = "192.168.200.9".parse()?;
+    world.cloud.edit_instance(instance.id, |instance| instance.private = vec![address])?;
+    let provided = json!({"metadata": {"annotations": {"alpha.kubernetes.io/provided-node-ip": address}}});
+    world.patch_node(&waiting[0], provided).await?;
+
+    owner.terminate();
+    world.await_nodes().await?;
+    assert_eq!(world.warnings(&waiting[0]).await?, Vec::<String>::new());
     Ok(())
 }

@@ -162,7 +162,7 @@ impl NodeActor {
             Some(stuck) => ttl.max(stuck.delay / 2),
             // An older read may show the instance that had this name before.
             None if self.seen.is_none() && (node.provider_id.is_none() || pass.cause == Cause::Join) => {
-                lock(&pass.context.arrivals).tolerance(node, pass.woken)
+                lock(&pass.context.arrivals).waited(node, pass.woken).min(ttl)
             }
             None if ip_changed && self.due.is_some() => Duration::ZERO,
             None => ttl,

@@ -8,19 +8,23 @@ use std::{collections::HashMap, time::Duration};
 use plan::node::Node;
 use tokio::time::Instant;
 
-/// As long as the answer to a read of its own could have waited for budget.
-const OLDEST_READ: Duration = Duration::from_secs(60);
-
 /// By UID, since a name can pass to another Node.
 #[derive(Default)]
-pub(crate) struct Arrivals(HashMap<Box<str>, Instant>);
+pub(crate) struct Arrivals(HashMap<Box<str>, Arrival>);
+
+struct Arrival {
+    at: Instant,
+    /// A new one may be an address that earlier reads lack.
+    provided_ip: Option<Box<str>>,
+}
 
 impl Arrivals {
     pub(super) fn see(&mut self, node: &Node) {
         if !node.is_uninitialized() {
             self.forget(node);
-        } else if !self.0.contains_key(&node.uid) {
-            self.0.insert(node.uid.clone(), Instant::now());
+        } else if self.of(node).is_none() {
+            let arrival = Arrival { at: Instant::now(), provided_ip: node.annotations.provided_ip.clone() };
+            self.0.insert(node.uid.clone(), arrival);
         }
     }
 
@@ -28,8 +32,11 @@ impl Arrivals {
         self.0.remove(&node.uid);
     }
 
-    /// How long before `woken` a read may have begun.
-    pub(super) fn tolerance(&self, node: &Node, woken: Instant) -> Duration {
-        self.0.get(&node.uid).map_or(Duration::ZERO, |since| woken.duration_since(*since).min(OLDEST_READ))
+    pub(super) fn waited(&self, node: &Node, until: Instant) -> Duration {
+        self.of(node).map_or(Duration::ZERO, |arrival| until.duration_since(arrival.at))
+    }
+
+    fn of(&self, node: &Node) -> Option<&Arrival> {
+        self.0.get(&node.uid).filter(|arrival| arrival.provided_ip == node.annotations.provided_ip)
     }
 }
