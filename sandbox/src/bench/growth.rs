@@ -28,6 +28,8 @@ struct Cost {
     cpu: Option<Duration>,
     memory_mib: Option<f64>,
     calls: usize,
+    /// Written after the work was done. They are part of its CPU time, or a short run would seem cheaper than it is.
+    late_events: usize,
 }
 
 pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
@@ -41,13 +43,9 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
         let initialised = rig.await_initialised(nodes).await? - began;
         findings.claim(&format!("nodes_{nodes}_initialised_s"), initialised, bounds.initialised_s.map(AtMost));
         let took = rig.await_routed(nodes).await? - began;
-        let cost = Cost {
-            objects: nodes,
-            took,
-            cpu: rig.cpu_time(),
-            memory_mib: rig.peak_memory_mib(),
-            calls: rig.calls_since(0),
-        };
+        let (calls, late_events) = (rig.calls_since(0), rig.await_events().await?);
+        let cpu = rig.cpu_time();
+        let cost = Cost { objects: nodes, took, cpu, memory_mib: rig.peak_memory_mib(), calls, late_events };
         record(findings, "nodes", &rig, &cost, bounds);
         costs.push(cost);
     }
@@ -59,11 +57,13 @@ pub async fn run(options: &Options, findings: &mut Findings) -> Result<()> {
         rig.add_nodes(options.nodes).await?;
         rig.start(options.replicas, Rig::launch())?;
         rig.await_routed(options.nodes).await?;
+        rig.await_events().await?;
         let (began, cpu, mark) = (Instant::now(), rig.cpu_time(), rig.world.cloud.mark());
         rig.add_services(0..services).await?;
         let took = rig.await_served(services).await? - began;
-        let (cpu, calls) = (rig.cpu_time_since(cpu), rig.calls_since(mark));
-        let cost = Cost { objects: services, took, cpu, memory_mib: rig.peak_memory_mib(), calls };
+        let (calls, late_events) = (rig.calls_since(mark), rig.await_events().await?);
+        let cpu = rig.cpu_time_since(cpu);
+        let cost = Cost { objects: services, took, cpu, memory_mib: rig.peak_memory_mib(), calls, late_events };
         record(findings, "services", &rig, &cost, Bounds::default());
         costs.push(cost);
     }
@@ -80,6 +80,7 @@ fn record(findings: &mut Findings, kind: &str, rig: &Rig, cost: &Cost, bounds: B
     findings.claim(&name("done_s"), cost.took, most_s.map(AtMost));
     findings.note(&name("cpu_s"), cost.cpu);
     findings.claim(&name("peak_replica_mib"), cost.memory_mib, bounds.replica_mib.map(AtMost));
+    findings.note(&name("late_events"), cost.late_events);
     findings.note(&name("calls"), cost.calls);
     findings.claim(&name("calls_refused_429"), rig.refused_calls(), AtMost(0.0));
 }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Event;
+use kube::api::{Api, ListParams};
 use serde_json::{Value, json};
 
 use super::Options;
@@ -157,6 +159,24 @@ impl<'a> Rig<'a> {
             last_write.get().elapsed() > Duration::from_secs(3)
         };
         self.until("the writes stop", quiet).await.map(drop)
+    }
+
+    /// Waits until a second passes without a new Event, and gives how many came meanwhile.
+    pub async fn await_events(&self) -> Result<usize> {
+        let count = async || {
+            let page = Api::<Event>::all(self.world.client()).list_metadata(&ListParams::default().limit(1)).await?;
+            anyhow::Ok(page.items.len() + usize::try_from(page.metadata.remaining_item_count.unwrap_or(0))?)
+        };
+        let (began, first) = (Instant::now(), count().await?);
+        let mut last = first;
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let now = count().await?;
+            if now <= std::mem::replace(&mut last, now) {
+                return Ok(now.saturating_sub(first));
+            }
+            ensure!(began.elapsed() < self.options.patience, "Events keep coming\n{}", self.world.diagnosis());
+        }
     }
 
     /// Changes a Service's throttle and waits until its NodeBalancer has the new value. It takes one write.
